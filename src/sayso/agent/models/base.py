@@ -24,6 +24,9 @@ class Model(Protocol):
     name: str
     context_tokens: int
 
+    def warm(self) -> None:
+        """Load what the first reply needs, so that it starts sooner. It blocks: call it in a thread."""
+
     def stream(
         self, instructions: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
     ) -> AsyncIterator[Delta | ModelMessage]:
