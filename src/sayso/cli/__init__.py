@@ -1,1 +1,5 @@
-"""Wiring."""
+"""The command line: wiring only."""
+
+from sayso.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,128 @@
+"""What every command shares: options, exit codes, output, and the way to a gate."""
+
+import sys
+from collections.abc import Callable
+from enum import IntEnum
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from sayso import settings
+from sayso.records import Principal, errors
+from sayso.records.text import visible
+
+if TYPE_CHECKING:
+    from sayso.gate import Gate
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Db = Annotated[
+    str | None, typer.Option("--db", metavar="FILE|URL", help="The ledger. Default: SAYSO_DB, else your own.")
+]
+PolicyFile = Annotated[
+    Path | None,
+    typer.Option("--policy", metavar="FILE", help="Use this policy alone, in place of yours and the workspace's."),
+]
+App = Annotated[
+    str | None, typer.Option("--app", metavar="MODULE:NAME", help="Your application's Gate or Agent, with its tools.")
+]
+As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Act as this person. Default: your login.")]
+Roles = Annotated[list[str] | None, typer.Option("--role", metavar="ROLE", help="A role of that person. Repeatable.")]
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    ERROR = 1
+    USAGE = 2
+    WAITING = 3
+    REFUSED = 4
+
+
+_WAITING = (errors.ApprovalPending, errors.OutcomeUnknown, errors.StillRehearsing)
+_REFUSED = (errors.Closed, errors.AlreadyDecided, errors.NotEligible, errors.Halted, errors.Stopped)
+
+
+def invoke(name: str, command: Callable[..., Any] | typer.Typer, words: list[str]) -> int:
+    """Run a command, which ends with another code than 0 by raising `typer.Exit` or a `SaysoError`."""
+    # Plain help: drawing it with rich would take longer than most commands do.
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command)
+        app.info.help = command.info.help
+    else:
+        # All that follows the first word of a gated command is that command's own.
+        app.command(context_settings={"allow_interspersed_args": name != "exec"})(command)
+    try:
+        typer.main.get_command(app).main(words, prog_name=f"sayso {name}", help_option_names=["-h", "--help"])
+    except SystemExit as end:
+        return int(end.code or 0)
+    except errors.SaysoError as error:
+        warn(str(error))
+        if isinstance(error, _WAITING):
+            return ExitCode.WAITING
+        return ExitCode.REFUSED if isinstance(error, _REFUSED) else ExitCode.ERROR
+    return ExitCode.DONE
+
+
+def say(text: str) -> None:
+    """Print text that may quote a model, a tool or a user."""
+    print(visible(text))
+
+
+def warn(text: str) -> None:
+    print(f"sayso: {visible(text)}", file=sys.stderr)
+
+
+def print_json(document: Any) -> None:
+    """Print one line of JSON, in ASCII so that no terminal finds anything in it to obey."""
+    import json
+
+    print(json.dumps(msgspec.to_builtins(document)))
+
+
+def principal(name: str | None = None, roles: list[str] | None = None) -> Principal:
+    """The person behind `--as` and `--role`: a claim, which the audit records beside the system's user."""
+    return Principal(settings.local_user().name if name is None else name, frozenset(roles or ()))
+
+
+def load_app(spec: str) -> Any:
+    """Import `module:name`, looking in the current folder first."""
+    module, _, name = spec.partition(":")
+    if not module or not name:
+        raise errors.SetupError(f"--app takes MODULE:NAME, such as shop.agent:gate, not {spec!r}.")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return getattr(import_module(module), name)
+    except errors.SaysoError:
+        raise
+    except Exception as error:  # the application's own code runs here, and may raise anything
+        raise errors.SetupError(f"Cannot load {spec}: {type(error).__name__}: {error}") from None
+
+
+def open_gate(
+    db: str | None = None, policy: Path | None = None, app: str | None = None, *, workspace: Path | None = None
+) -> "Gate":
+    """The application's own gate, or else one under `policy` or the policy of `workspace` (default: this one)."""
+    from sayso.gate import Gate
+
+    if app is None:
+        from sayso.policy import Policy
+
+        root = workspace or settings.workspace()
+        return Gate(db, policy or Policy.for_workspace(root), workspace=root)
+    if db or policy:
+        raise typer.BadParameter("--app brings its own ledger and policy, so leave out --db and --policy.")
+    found = load_app(app)
+    gate = getattr(found, "gate", found)
+    if not isinstance(gate, Gate):
+        raise errors.SetupError(f"{app} is a {type(found).__name__}, not a Gate or an Agent.")
+    return gate
+
+
+def open_ledger(db: str | None = None, app: str | None = None) -> "Gate":
+    """A gate for showing and deciding, which no policy file in the current folder can get in the way of."""
+    from sayso.gate import Gate
+
+    return Gate(db) if app is None else open_gate(db, app=app)
