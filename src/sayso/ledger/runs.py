@@ -1,0 +1,231 @@
+"""Runs and their logs: who holds a run, when a worker may take it, and what it has appended."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from sayso.records import Principal, Request, State
+from sayso.records.errors import Conflict, InProgress, InvalidInput, Unavailable
+from sayso.records.messages import Usage
+from sayso.records.runs import Run, RunState
+
+if TYPE_CHECKING:
+    from sayso.ledger.database import Database
+
+Entry = tuple[str, str]  # the name of a log, and the text to append to it
+
+_SELECT = "SELECT start, progress, state, version FROM sayso.runs"
+_UNFINISHED = "state IN ('running', 'paused', 'failed')"  # spelt as in the index
+_START = msgspec.json.Decoder(Run)
+_PROGRESS = msgspec.json.Decoder(tuple[str | None, str, int, Usage])
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+class Runs:
+    """To anyone but its owner, a run looks exactly like one that does not exist."""
+
+    def __init__(self, db: "Database") -> None:
+        self.db = db
+
+    def get(self, id: str, *, by: Principal) -> Run:
+        """Find a run by its id or a unique prefix. `pending` is not filled in: see `request_ids`."""
+        found = []
+        if id.isascii() and id.isalnum():
+            # The comparison of two ids is the same in every collation, which that of punctuation is not.
+            rows = self.db.read(f"{_SELECT} WHERE id BETWEEN ? AND ? AND owner || '' = ? LIMIT 2", _span(id, by))
+            found = [_load(row) for row in rows]
+        if not found:
+            raise Unavailable(f"{by.name} has no run {id!r}.")
+        if len(found) > 1:
+            raise InvalidInput(f"More than one run starts with {id!r}. Give more of its id.")
+        return found[0]
+
+    def latest(
+        self, *, by: Principal, workspace: str | None = None, unfinished: bool = False, limit: int = 20
+    ) -> list[Run]:
+        """A person's runs, newest first: those of one workspace, if it is given."""
+        where, values = "owner = ?", [by.name]
+        if workspace is not None:
+            where, values = f"{where} AND workspace = ?", [*values, workspace]
+        if unfinished:
+            where += f" AND {_UNFINISHED}"
+        return self._select(f"{where} ORDER BY seq DESC LIMIT ?", *values, limit)
+
+    def unfinished(self, conversation: str, *, by: Principal) -> list[Run]:
+        runs = self._select(f"owner = ? AND conversation = ? AND {_UNFINISHED}", by.name, conversation)
+        return sorted(runs, key=lambda run: run.created)
+
+    def due(self, agent: str, version: str, workspace: str | None, *, limit: int) -> list[Run]:
+        """The runs that a decision woke, or whose holder is lost."""
+        where = "agent = ? AND version = ? AND workspace = ? AND due <= ? ORDER BY due LIMIT ?"
+        return self._select(where, agent, version, workspace or "", self.db.now(), limit)
+
+    def request_ids(self, run: str, states: Collection[State]) -> list[str]:
+        """The run's requests that are in one of `states`, oldest first."""
+        # `|| ''` keeps the planner off any index of states, where this run's requests are a few among millions.
+        sql = f"SELECT id FROM sayso.requests WHERE run = ? AND state || '' IN ({', '.join('?' * len(states))})"
+        return [id for (id,) in self.db.read(f"{sql} ORDER BY seq", (run, *(state.value for state in states)))]
+
+    def entries(self, log: str) -> list[tuple[str, str]]:
+        """A log from its start: for each entry, the run that appended it and its text."""
+        return self.db.read("SELECT run, body FROM sayso.entries WHERE log = ? ORDER BY seq", (log,))
+
+    def append(self, run: str, entries: Sequence[Entry]) -> None:
+        """Append with no hold. A run's own progress goes through `Hold.append`."""
+        for log, body in entries:
+            self.db.write("INSERT INTO sayso.entries (log, run, body) VALUES (?, ?, ?)", (log, run, body))
+
+    def create(self, run: Run, entries: Sequence[Entry] = (), *, lease: float) -> "Hold":
+        """Store a new run, held by the caller."""
+        now = self.db.now()
+        hold = Hold(self, replace(run, created=now), lease)
+        names = (run.id, run.owner.name, run.conversation, run.agent, run.version, run.workspace or "")
+        values = (*names, hold.token, now + lease, now, _progress(run), msgspec.json.encode(hold.run).decode())
+        with self.db.transaction():
+            self.db.write(
+                "INSERT INTO sayso.runs (id, owner, conversation, agent, version, workspace, holder, due, updated,"
+                " progress, start, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')",
+                values,
+            )
+            self.append(run.id, entries)
+        return hold
+
+    def take(self, run: Run, *, lease: float, if_due: bool = False, force: bool = False) -> "Hold":
+        """Become the one holder of an unfinished run, and store `run.version` as its version.
+
+        Raises `InProgress` if another holder lives, or was quicker and has finished it. `if_due` takes only a run
+        that `due` would list. `force` takes it from a live holder, who finds out at their next write.
+        """
+        now = self.db.now()
+        hold = Hold(self, run, lease)
+        free = "due <= ?" if if_due else f"{_UNFINISHED} AND (holder IS NULL OR due <= ?)"
+        with self.db.transaction():
+            if not self.db.write(
+                f"UPDATE sayso.runs SET state = 'running', holder = ?, due = ?, version = ? WHERE id = ? AND {free}",
+                (hold.token, now + lease, run.version, run.id, float("inf") if force else now),
+            ):
+                raise InProgress(f"Run {run.short_id} is in progress in another worker. Nothing was run here.")
+            hold.run = replace(self._select("id = ?", run.id)[0], owner=run.owner, error="")
+        return hold
+
+    def prune(self, before: float) -> int:
+        """Remove the runs last active before a time, with their entries, unless held or waiting on a request."""
+        unsettled = ", ".join(f"'{state}'" for state in State if not state.settled)
+        with self.db.transaction():
+            removed = self.db.write(
+                "DELETE FROM sayso.runs WHERE updated < ? AND (holder IS NULL OR due < ?) AND id NOT IN"
+                f" (SELECT run FROM sayso.requests WHERE run IS NOT NULL AND state IN ({unsettled}))",
+                (before, min(before, self.db.now())),
+            )
+            if removed:
+                self.db.write(
+                    "DELETE FROM sayso.entries AS e WHERE NOT EXISTS (SELECT 1 FROM sayso.runs r WHERE r.id = e.run)",
+                    (),
+                )
+        return removed
+
+    def _select(self, where: str, *values: Any) -> list[Run]:
+        return [_load(row) for row in self.db.read(f"{_SELECT} WHERE {where}", values)]
+
+
+class Hold:
+    """The right to advance a run, for as long as it is renewed. Once it is lost, every write raises `InProgress`."""
+
+    def __init__(self, runs: Runs, run: Run, lease: float) -> None:
+        self.runs, self.run, self.lease = runs, run, lease
+        self.token = secrets.token_hex(8)
+
+    def renew(self) -> None:
+        db = self.runs.db
+        db.write(
+            "UPDATE sayso.runs SET due = ? WHERE id = ? AND holder = ?",
+            (db.now() + self.lease, self.run.id, self.token),
+        )
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        """Store entries, and the turns and usage that `run` has now."""
+        db = self.runs.db
+        with db.transaction():
+            self._update(self.run, self.token, db.now() + self.lease)
+            self.runs.append(self.run.id, entries)
+
+    def release(
+        self,
+        state: RunState,
+        entries: Sequence[Entry] = (),
+        *,
+        answer: str | None = None,
+        error: str = "",
+        waiting: Sequence[Request] = (),
+        retry: float | None = None,
+    ) -> Run:
+        """Store the last entries and let go, in one commit.
+
+        A paused run becomes due when any of its requests changes state: at once, if one of `waiting` already has
+        since the caller read it. With `retry`, it is also due after that many seconds.
+        """
+        db = self.runs.db
+        pending = [request for request in waiting if request.state in (State.PENDING, State.UNKNOWN)]
+        run = replace(self.run, state=state, answer=answer, error=error, pending=pending)
+        with db.transaction():
+            self._update(run, None, None if retry is None else db.now() + retry)
+            self.runs.append(run.id, entries)
+            woken = sum(
+                db.write(
+                    "UPDATE sayso.runs SET due = 0 WHERE id = ?"
+                    " AND EXISTS (SELECT 1 FROM sayso.requests WHERE id = ? AND state <> ?)",
+                    (run.id, request.id, request.state.value),
+                )
+                for request in waiting
+            )
+        if woken or retry == 0:
+            db.notify()
+        self.run = run
+        return run
+
+    def _update(self, run: Run, holder: str | None, due: float | None) -> None:
+        db = self.runs.db
+        if not db.write(
+            "UPDATE sayso.runs SET state = ?, holder = ?, due = ?, updated = ?, progress = ?"
+            " WHERE id = ? AND holder = ?",
+            (run.state.value, holder, due, db.now(), _progress(run), run.id, self.token),
+        ):
+            raise InProgress(f"Run {run.short_id} was cancelled, or taken over by another worker.")
+
+
+def check_agent(run: Run, agent: str, version: str, workspace: str | None = None, *, accept_version: bool) -> Run:
+    """Return `run` under `version`, ready for `Runs.take`. Raises `Conflict` if this agent may not continue it."""
+    if run.agent != agent:
+        raise Conflict(f"Run {run.short_id} belongs to the agent {run.agent!r}, not {agent!r}. Nothing was run.")
+    if run.workspace != workspace:
+        raise Conflict(
+            f"Run {run.short_id} was started in {run.workspace or 'no workspace'}, and this agent works in "
+            f"{workspace or 'none'}. Nothing was run. Resume it where it was started."
+        )
+    if run.version != version and not accept_version:
+        raise Conflict(
+            f"Run {run.short_id} was started by version {run.version!r} of {agent!r}, and this is version "
+            f"{version!r}. Nothing was run. Resume it with that version, or accept this one (accept_version)."
+        )
+    return replace(run, version=version)
+
+
+def _span(prefix: str, by: Principal) -> tuple[str, str, str]:
+    return prefix.lower(), prefix.lower().ljust(24, "z"), by.name
+
+
+def _progress(run: Run) -> str:
+    return msgspec.json.encode((run.answer, run.error, run.turns, run.usage)).decode()
+
+
+def _load(row: tuple[Any, ...]) -> Run:
+    start, progress, state, version = row
+    answer, error, turns, usage = _PROGRESS.decode(progress)
+    run = _START.decode(start)
+    return replace(run, state=RunState(state), version=version, answer=answer, error=error, turns=turns, usage=usage)
