@@ -1,0 +1,113 @@
+"""The terminal itself: what is drawn on it, what is typed at it, and the programs that borrow it."""
+
+import asyncio
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from sayso.records.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.input import Input
+    from prompt_toolkit.output import Output
+    from rich.console import Console, RenderableType
+
+
+class Interrupted(Exception):
+    """Ctrl-C at a prompt. KeyboardInterrupt itself would tear down the event loop."""
+
+
+class Terminal:
+    """Draws on `stream`: by default standard output, or standard error where the output is redirected."""
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self.stream = stream or (sys.stdout if sys.stdout.isatty() else sys.stderr)
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        # Text stays text: rich must find no markup, emoji codes or patterns in it.
+        return Console(file=self.stream, markup=False, emoji=False, highlight=False)
+
+    @cached_property
+    def _input(self) -> "Input":
+        from prompt_toolkit.input import create_input
+
+        return create_input()
+
+    @cached_property
+    def _output(self) -> "Output":
+        from prompt_toolkit.output import create_output
+
+        return create_output(self.stream)
+
+    def say(self, text: str, style: str = "") -> None:
+        """Print text that is already `visible`. The terminal wraps it, so a command in it can be copied whole."""
+        self.console.print(text, style=style, soft_wrap=True)
+
+    def drawn(self, *renderables: "RenderableType") -> str:
+        """What printing would write."""
+        with self.console.capture() as capture:
+            for renderable in renderables:
+                self.console.print(renderable)
+        return capture.get()
+
+    def write(self, drawing: str) -> None:
+        self.stream.write(drawing)
+        self.stream.flush()
+
+    def session(self, **options: Any) -> "PromptSession[str]":
+        from prompt_toolkit import PromptSession
+
+        return PromptSession(input=self._input, output=self._output, interrupt_exception=Interrupted, **options)
+
+    async def read(self, session: "PromptSession[str]", message: Any, default: str = "") -> str:
+        """One line. Raises EOFError when input closes, and Interrupted on Ctrl-C."""
+        return await session.prompt_async(message, default=default, handle_sigint=False, set_exception_handler=False)
+
+    def discard_typed(self) -> bool:
+        """Forget every key pressed so far, and say whether there was any."""
+        from prompt_toolkit.input.typeahead import get_typeahead
+
+        typed = bool(get_typeahead(self._input))
+        with self._input.raw_mode():  # or a line without its Enter would stay with the terminal's driver
+            while self._input.read_keys():
+                typed = True
+        return bool(self._input.flush_keys()) or typed
+
+    async def page(self, drawing: str) -> None:
+        """Show a drawing in the user's pager, or print it where it fits or there is none."""
+        if drawing.count("\n") >= self.console.height:
+            with suppress(OSError, ValueError):
+                pager = shlex.split(os.environ.get("PAGER", "").strip() or "less")
+                await _lend(pager, input=drawing.encode(), stdout=self.stream, env=os.environ | {"LESS": "-R"})
+                return
+        self.write(drawing)
+
+    async def edit(self, text: str, suffix: str) -> str:
+        """Let the user change `text` in their editor."""
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+        with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
+            file = Path(folder, f"edit{suffix}")
+            file.write_bytes(text.encode())
+            try:
+                status = await _lend([*shlex.split(editor), str(file)], stdout=self.stream)
+                edited = file.read_bytes().decode()
+            except (OSError, ValueError) as error:
+                raise InvalidInput(f"Cannot edit with {editor}, so nothing changed: {error}.") from None
+        if status:
+            raise InvalidInput(f"{editor} exited with status {status}, so nothing changed.")
+        return edited if text.endswith("\n") else edited.removesuffix("\n").removesuffix("\r")  # editors add one
+
+
+async def _lend(command: list[str], **options: Any) -> int:
+    """Run a program on the terminal, while other work goes on."""
+    return await asyncio.to_thread(lambda: subprocess.run(command, check=False, **options).returncode)

@@ -1,0 +1,54 @@
+"""Let a person change a request's arguments: one field in place, or anything in their editor."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from sayso.records import Request
+from sayso.records.errors import InvalidInput
+from sayso.records.text import visible
+from sayso.terminal.device import Terminal
+from sayso.terminal.words import as_text, one_line
+
+_LONGEST_IN_PLACE = 2000
+
+
+def parse_field(name: str, text: str, old: Any) -> Any:
+    """What `text` means for a field that held `old`: a string stays a string, and the rest is read as JSON."""
+    if isinstance(old, str):
+        return text
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        if old is None:  # an optional field, which may well take a string
+            return text
+        raise InvalidInput(f"{name} takes JSON, such as {one_line(as_text(old), 40)}. Nothing changed.") from None
+
+
+async def edit_all(terminal: Terminal, request: Request) -> str:
+    """The arguments as JSON text, after the user's editor. The gate reads and validates it."""
+    return await terminal.edit(json.dumps(request.arguments, ensure_ascii=False, indent=2) + "\n", ".json")
+
+
+async def modify(terminal: Terminal, request: Request) -> dict[str, Any] | str | None:
+    """Ask which field to change, and to what. None if the person changed nothing."""
+    names = list(request.arguments)
+    menu = "  ".join(f"{number} {one_line(name)}" for number, name in enumerate(names, 1))
+    terminal.say(f"  {menu}  e all, in your editor", "dim")
+    choice = (await terminal.read(terminal.session(), "  Field (Enter for 1) › ")).strip() or "1"
+    name = choice if choice in names else {str(number): name for number, name in enumerate(names, 1)}.get(choice)
+    if name is None:
+        if choice.lower() == "e":
+            return await edit_all(terminal, request)
+        raise InvalidInput(f"There is no field {choice!r}. Nothing changed.")
+
+    old = request.arguments[name]
+    text = as_text(old)
+    if "\n" in text or len(text) > _LONGEST_IN_PLACE or visible(text) != text:
+        suffix = re.search(r"\.\w{1,8}\Z", "".join(request.review.paths[:1]))  # for the editor's colours
+        edited = await terminal.edit(text, suffix[0] if suffix else ".txt")
+    else:
+        edited = await terminal.read(terminal.session(), f"  {one_line(name)} › ", default=text)
+    return None if edited == text else request.arguments | {name: parse_field(name, edited, old)}

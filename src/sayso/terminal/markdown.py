@@ -1,0 +1,117 @@
+"""Markdown that arrives in pieces. Each finished block is drawn once, so the cost follows the answer's length."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import CodeBlock, Markdown, MarkdownElement
+from rich.syntax import Syntax
+from rich.text import Text
+
+from sayso.records.text import visible
+
+_FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})")
+_ITEM = re.compile(r"([-*+]|\d+[.)]) ")
+_BATCH = 16  # lines of a long list or code block that are drawn together
+_TAIL = 2000  # characters of the unfinished block that are redrawn as it grows
+
+
+class _Code(CodeBlock):
+    """Code on the terminal's own background, and without margins, so that its batches join up."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        code = str(self.text).removesuffix("\n")
+        yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=(0, 0, 0, 2))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # An entity could spell a hidden character, and HTML and link definitions would vanish: all three stay text.
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return parser.disable(["entity", "reference"])
+
+
+class _Block(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {"fence": _Code, "code_block": _Code}
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False)  # a link shows where it leads
+        self.parsed = _parser().parse(text)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """The block's lines, without the blank ones that rich puts before a list or around a table."""
+        lines = console.render_lines(_Plain(super().__rich_console__(console, options)), options, pad=False)
+        if self.parsed and self.parsed[0].type != "fence":
+            filled = [number for number, line in enumerate(lines) if any(part.text.strip() for part in line)]
+            lines = lines[filled[0] : filled[-1] + 1] if filled else []
+        for line in lines:
+            yield from line
+            yield Text()
+
+
+class _Plain:
+    def __init__(self, result: RenderResult) -> None:
+        self._result = result
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        return self._result
+
+
+class MarkdownStream:
+    """Hands each finished block to `draw`, and keeps the unfinished one as `tail`."""
+
+    def __init__(self, draw: Callable[[RenderableType], None]) -> None:
+        self._draw = draw
+        self._lines: list[str] = []  # of the unfinished block
+        self._line: list[str] = []  # the pieces of its unfinished line
+        self._fence: re.Match[str] | None = None  # the opening of the code block that we are in
+
+    def feed(self, text: str) -> None:
+        *ends, rest = text.split("\n")
+        for end in ends:
+            line, self._line = "".join([*self._line, end]), []
+            self._add(visible(line.removesuffix("\r")))
+        if rest:
+            self._line.append(rest)
+
+    def close(self) -> None:
+        """Draw what is left."""
+        if self._line:
+            self.feed("\n")
+        self._flush()
+        self._fence = None
+
+    def tail(self) -> RenderableType | None:
+        """The end of the unfinished block."""
+        text = "\n".join([*self._lines[-_BATCH - 1 :], visible("".join(self._line[-_TAIL:])[-_TAIL:])])
+        return _Block(text[-_TAIL:]) if text.strip() else None
+
+    def _add(self, line: str) -> None:
+        if self._fence:
+            self._add_code(line, self._fence)
+            return
+        if self._lines and line[:1].strip():  # an indented line belongs to what is above it
+            if not self._lines[-1].strip():
+                self._flush()
+                self._draw(Text())
+            elif len(self._lines) >= _BATCH and _ITEM.match(line):
+                self._flush()
+        self._lines.append(line)
+        self._fence = _FENCE.match(line)
+
+    def _add_code(self, line: str, fence: re.Match[str]) -> None:
+        marks = line.strip()
+        if marks.startswith(fence[2]) and not marks.strip(fence[2][0]):
+            self._fence = None
+        elif len(self._lines) > _BATCH and not fence[1]:
+            self._flush()
+            self._lines.append(fence.string)
+        self._lines.append(line)
+
+    def _flush(self) -> None:
+        text, self._lines = "\n".join(self._lines), []
+        if text.strip():
+            self._draw(_Block(text + "\n"))

@@ -1,0 +1,78 @@
+"""Short plain phrases, shared by the box, the chat and the commands."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from sayso.records import Event, Request
+from sayso.records.text import visible
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def span(seconds: float) -> str:
+    """A length of time, to the nearest of its natural unit."""
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{round(seconds / size)} {unit}"
+    return f"{max(round(seconds), 0)} s"
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Untrusted text that cannot start a line of its own, cut to `limit` characters."""
+    if limit is not None and len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def gist(arguments: dict[str, Any], limit: int = 72) -> str:
+    """Enough of a call's arguments to recognise it by. Never enough to decide on."""
+    for name in ("command", "path", "query"):
+        if isinstance(arguments.get(name), str):
+            return one_line(arguments[name], limit)
+    return one_line(" ".join(f"{name}={as_text(value)[:limit]}" for name, value in arguments.items()), limit)
+
+
+def request_row(request: Request, now: float) -> tuple[str, ...]:
+    waited = f"{span(now - request.created)} ago"
+    return (
+        request.short_id,
+        request.state,
+        request.risk,
+        request.owner.name,
+        waited,
+        request.tool,
+        gist(request.arguments),
+    )
+
+
+def event_row(event: Event) -> tuple[str, ...]:
+    detail = event.detail
+    notes = [gist(detail["arguments"], 48)] if isinstance(detail.get("arguments"), dict) else []
+    notes += [
+        f"{name}: {one_line(as_text(value), 72)}"
+        for name, value in detail.items()
+        if value not in ("", None, []) and name not in ("arguments", "policy", "claim", "os_user")
+    ]
+    request = (event.request or "-")[:8]
+    return moment(event.at), event.kind, event.actor or "sayso", request, event.tool or "-", "; ".join(notes)
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
+    """Aligned columns, one row a line."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
