@@ -1,1 +1,7 @@
 """A call in, a verdict out."""
+
+from sayso.policy.judge import Grants
+from sayso.policy.policy import Policy
+from sayso.policy.rules import Rule
+
+__all__ = ["Grants", "Policy", "Rule"]

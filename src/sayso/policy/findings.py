@@ -1,0 +1,25 @@
+"""The things that one call does, each judged by itself."""
+
+from sayso.records import Effect, Record, Risk, Ruling
+
+
+class Unknown(str):
+    """A word of a command whose value is not known until it runs. It holds the word as it was written."""
+
+    __slots__ = ()
+
+
+class Finding(Record, frozen=True):
+    effect: Effect
+    does: str  # completes "It ...", such as "deletes build/ recursively"
+    floor: Ruling = Ruling.ALLOW  # a failed check, which no rule, grant or waiver lifts
+    risk: Risk = Risk.SAFE  # where that is above the effect's own
+    uncontainable: bool = False
+    span: tuple[int, int] | None = None  # where it stands in a command
+    words: tuple[str, ...] = ()  # what a prefix must start to allow it; none if no prefix may
+    prefix: tuple[str, ...] = ()  # the prefix to offer
+    runs: tuple[str, ...] = ()  # the program and its arguments, for `ask` and `deny` rules
+
+    @property
+    def gravity(self) -> Risk:
+        return self.risk if self.risk.rank > self.effect.risk.rank else self.effect.risk

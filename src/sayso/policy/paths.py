@@ -1,0 +1,134 @@
+"""What may be read and written where: the workspace, secret files, files that run by themselves, sayso's own."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from sayso.policy.findings import Finding
+from sayso.policy.folders import walk
+from sayso.policy.names import is_secret, runs_by_itself
+from sayso.records import Access, Effect, Record, Risk, Ruling
+
+__all__ = ["Places", "View", "is_secret", "secret_files", "within"]
+
+POLICY_NAME = "sayso.toml"
+_STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"})
+_SQLITE_SIDE_FILE = re.compile(r"-(wal|shm|journal)$")
+
+
+def secret_files(folder: str | os.PathLike[str]) -> Iterator[str]:
+    """The path of every secret file under a folder. Links are not followed."""
+    for parent, listing in walk(os.fspath(folder)):
+        for name in listing.secrets:
+            yield os.path.join(parent, name)
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether one real path is, or lies under, another."""
+    return path.startswith(folder) and (len(path) == len(folder) or os.sep in (path[len(folder)], folder[-1]))
+
+
+def resolve(path: str, start: str) -> str:
+    """`os.path.realpath` from a folder that is already real, which spares looking at that folder's parents again."""
+    if within(path, start):
+        path = path[len(start) :].lstrip(os.sep)
+    if os.name == "nt" or path.startswith("/"):
+        return os.path.realpath(os.path.join(start, path))
+    here = start.rstrip("/")
+    for name in path.split("/"):
+        if name == "..":
+            here = here.rpartition("/")[0]
+        elif name not in ("", "."):
+            here = f"{here}/{name}"
+            if os.access(here, os.F_OK, follow_symlinks=False) and os.path.islink(here):
+                return os.path.realpath(os.path.join(start, path))
+    return here or "/"
+
+
+@lru_cache(256)
+def real_workspace(workspace: str) -> str:
+    return os.path.realpath(workspace)
+
+
+class Places(Record, frozen=True):
+    """The real paths that a policy treats specially."""
+
+    state: tuple[str, ...] = ()
+    policy_files: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+
+    def seen_from(self, access: Access) -> "View":
+        workspace = real_workspace(access.workspace)
+        return View(self, workspace, resolve(access.cwd, workspace) if access.cwd else workspace, access.hides_secrets)
+
+
+class View(Record, frozen=True):
+    """Checks paths as one call would meet them. Each check returns what is wrong, or None."""
+
+    places: Places
+    workspace: str
+    cwd: str
+    hides_secrets: bool
+
+    def real(self, path: str) -> str:
+        if within(path, self.workspace):
+            return resolve(path, self.workspace)
+        return resolve(path, self.cwd)
+
+    def may_read(self, real: str) -> bool:
+        return within(real, self.workspace) or any(within(real, folder) for folder in self.places.readable)
+
+    def is_state(self, real: str) -> bool:
+        folded = _SQLITE_SIDE_FILE.sub("", real).lower()  # some file systems ignore case
+        for place in self.places.state:
+            if within(folded, place.lower()):
+                encloses_workspace = place != self.workspace and within(self.workspace, place)
+                if not (encloses_workspace and within(real, self.workspace)):
+                    return True
+        return False
+
+    def state_under(self, real: str) -> str | None:
+        return next((place for place in self.places.state if within(place, real) and os.path.exists(place)), None)
+
+    def reading(self, path: str, *, content: bool = True) -> Finding | None:
+        """Without `content` only names and sizes are read, which a secret file may show."""
+        if path in _STREAMS:
+            return None
+        real = self.real(path)
+        if self.is_state(real) and real not in self.places.policy_files:
+            return Finding(Effect.READ, f"reads sayso's own state ({path})", Ruling.DENY, Risk.CRITICAL)
+        if content and (is_secret(real) or is_secret(path)) and not os.path.isdir(real):
+            return Finding(Effect.READ, f"reads the secret file {path}", Ruling.ASK, Risk.HIGH)
+        if not self.may_read(real):
+            return Finding(Effect.READ, f"reads {self._outside(path, real)}", Ruling.ASK, Risk.MEDIUM)
+        return None
+
+    def writing(self, path: str, verb: str = "writes") -> Finding | None:
+        if path in _STREAMS:
+            return None
+        real = self.real(path)
+        written = os.path.normpath(os.path.join(self.cwd, path))
+        outside = not within(real, self.workspace)
+        if real in self.places.policy_files or POLICY_NAME in (os.path.basename(p).lower() for p in (real, written)):
+            return Finding(Effect.WRITE, f"{verb} the policy file {path}", Ruling.DENY, Risk.CRITICAL)
+        if self.is_state(real):
+            return Finding(Effect.WRITE, f"{verb} sayso's own state ({path})", Ruling.DENY, Risk.CRITICAL)
+        if runs_by_itself(self._local(real)) or runs_by_itself(self._local(written)):
+            does = f"{verb} {path}, which can later run code by itself"
+        elif is_secret(real) or is_secret(written):
+            does = f"{verb} the secret file {path}"
+        elif outside:
+            does = f"{verb} {self._outside(path, real)}"
+        else:
+            return None
+        return Finding(Effect.WRITE, does, Ruling.ASK, Risk.HIGH, outside)
+
+    def _local(self, path: str) -> str:
+        """A workspace may itself lie in a folder such as .claude/worktrees, which says nothing of its files."""
+        inside = within(path, self.workspace) and not runs_by_itself(os.path.basename(self.workspace))
+        return path[len(self.workspace) :] if inside else path
+
+    def _outside(self, path: str, real: str) -> str:
+        linked = real != os.path.normpath(os.path.join(self.cwd, path))
+        return f"{path}, which leads outside the workspace to {real}" if linked else f"{path}, outside the workspace"
