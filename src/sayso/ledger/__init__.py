@@ -1,1 +1,65 @@
 """All SQL of the shared database."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sayso.ledger.audit import Audit
+from sayso.ledger.database import Database
+from sayso.ledger.halts import Halts
+from sayso.ledger.heartbeat import Heartbeat
+from sayso.ledger.lists import Lists
+from sayso.ledger.migrate import migrate
+from sayso.ledger.requests import Requests, Step
+from sayso.ledger.wakeups import Wakeups
+from sayso.records.errors import LedgerError, SetupError
+
+__all__ = ["Database", "Ledger", "Step", "locate"]
+
+
+class Ledger:
+    """The stores that the gate uses, on one open database. `on_tick` runs every second while anybody waits."""
+
+    def __init__(
+        self, address: str | Path, lease: float, on_tick: Callable[[], object], clock: Callable[[], float] | None
+    ) -> None:
+        self.db = _connect(address, clock)
+        try:
+            migrate(self.db)
+        except LedgerError:
+            self.db.close()
+            raise
+        self.audit = Audit(self.db)
+        self.requests = Requests(self.db, self.audit)
+        self.lists = Lists(self.db, self.requests)
+        self.halts = Halts(self.db)
+        self.heartbeat = Heartbeat(lease / 4)
+        self.wakeups = Wakeups(self.db, self.requests, on_tick)
+
+    def close(self) -> None:
+        with suppress(LedgerError):
+            self.audit.flush()
+        self.db.close()
+
+
+def locate(address: str) -> str | Path:
+    """A PostgreSQL URL as it is, or the absolute path of a SQLite file."""
+    scheme, is_url, _ = address.partition("://")
+    if is_url and scheme in ("postgresql", "postgres"):
+        return address
+    if is_url or address in ("", ":memory:"):
+        given = f"{scheme}://…" if is_url else repr(address)
+        raise SetupError(f"The ledger must be a file's path or a postgresql:// URL, not {given}.")
+    return Path(address).expanduser().absolute()
+
+
+def _connect(address: str | Path, clock: Callable[[], float] | None) -> Database:
+    if isinstance(address, Path):
+        from sayso.ledger.sqlite import Sqlite
+
+        return Sqlite(address, clock)
+    try:
+        from sayso.ledger.postgres import Postgres
+    except ModuleNotFoundError:
+        raise SetupError("A PostgreSQL ledger needs sayso's `postgres` extra: pip install '.[postgres]'.") from None
+    return Postgres(address, clock)

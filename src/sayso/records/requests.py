@@ -1,7 +1,11 @@
 """A request, from its proposal to its receipt."""
 
+import time
 from enum import StrEnum
 from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from sayso.records.calls import Origin, Principal, Record
 from sayso.records.effects import Risk
@@ -59,7 +63,6 @@ class Edit(Record, frozen=True):
 
     by: Principal
     original: dict[str, Any]
-    digest: str  # of the original call, so that repeating it finds the edit
 
 
 class Request(Record, frozen=True, kw_only=True):
@@ -82,6 +85,7 @@ class Request(Record, frozen=True, kw_only=True):
     secret: tuple[str, ...] = ()  # the fields that stay out of the audit and the logs
     replaces: str | None = None
     edit: Edit | None = None
+    first_digest: str | None = None  # of the call first proposed, so that repeating it finds what took its place
 
     state: State
     version: int = 0  # counts its steps
@@ -100,6 +104,76 @@ class Request(Record, frozen=True, kw_only=True):
     @property
     def short_id(self) -> str:
         return self.id[:8]
+
+    def is_for(self, person: Principal) -> bool:
+        """Whether `person` may see it: its owner, or one who may decide."""
+        return person.name == self.owner.name or self.may_decide(person)
+
+    def may_decide(self, person: Principal) -> bool:
+        demands, is_owner = self.verdict.demands, person.name == self.owner.name
+        if not demands:
+            return is_owner
+        return not is_owner and any(demand.admits(person) for demand in demands)
+
+    @property
+    def outcome(self) -> str:
+        """One sentence on where it stands, and who or what put it there."""
+        closing = self.closing or Decision(None, self.created)
+        by = f" by {closing.by.name}" if closing.by else ""
+        approvers = ", ".join(approval.by.name for approval in self.approvals if approval.by)
+        match self.state:
+            case State.PENDING:
+                story = f"waits for {' and '.join(map(str, self.verdict.demands)) or self.owner.name} and has not run"
+            case State.APPROVED:
+                story = f"was approved by {approvers or 'the policy'} and has not run yet"
+            case State.RUNNING:
+                story = f"was approved by {approvers or 'the policy'} and is in progress"
+            case State.SUCCEEDED:
+                story = f"was approved by {approvers or 'the policy'} and succeeded" if self.claims else "succeeded"
+            case State.FAILED:
+                story = "failed, and nothing happened"
+            case State.UNKNOWN:
+                story = "was started and its outcome is unknown: it may have taken effect"
+            case State.EXPIRED:
+                story = (
+                    f"expired at {time.strftime('%H:%M on %Y-%m-%d', time.localtime(self.deadline))} and did not run"
+                )
+            case State.SUPERSEDED:
+                story = f"was replaced with request {(self.successor or '')[:8]}{by} and did not run"
+            case _:
+                story = f"was {self.state}{by} and did not run"
+        cause = (self.receipt and self.receipt.error) or closing.reason
+        return f"Request {self.short_id} {story}." + (f" Reason: {cause}" if cause else "")
+
+    def document(self) -> dict[str, Any]:
+        """The form that `--json` and the HTTP API give."""
+        return {
+            "id": self.id,
+            "tool": self.tool,
+            "arguments": self.arguments,
+            "state": self.state.value,
+            "risk": self.risk.value,
+            "effect": self.review.effect.value,
+            "reason": self.review.reason,
+            "rules": list(self.review.rules),
+            "preview": to_builtins(self.review.preview),
+            "owner": self.owner.name,
+            "context": self.context,
+            "key": self.key,
+            "run": self.origin.run,
+            "agents": list(self.origin.agents),
+            "workspace": self.workspace,
+            "created": self.created,
+            "deadline": self.deadline,
+            "demands": [{"roles": list(demand.roles), "quorum": demand.quorum} for demand in self.verdict.demands],
+            "approved_by": [approval.by.name for approval in self.approvals if approval.by],
+            "closed_by": self.closing.by.name if self.closing and self.closing.by else None,
+            "replaces": self.replaces,
+            "successor": self.successor,
+            "claims": self.claims,
+            "receipt": self.receipt and asdict(self.receipt),
+            "outcome": self.outcome,
+        }
 
     def __repr__(self) -> str:
         # No arguments: a request that is logged must not leak them.

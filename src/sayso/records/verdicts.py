@@ -1,6 +1,6 @@
 """What the policy says of a call."""
 
-from sayso.records.calls import Record
+from sayso.records.calls import Principal, Record
 from sayso.records.effects import Effect, Risk, Ruling
 
 
@@ -9,6 +9,12 @@ class Demand(Record, frozen=True):
 
     roles: tuple[str, ...]  # sorted
     quorum: int = 1
+
+    def admits(self, person: Principal) -> bool:
+        return not person.roles.isdisjoint(self.roles)
+
+    def __str__(self) -> str:
+        return f"{self.quorum} of {' or '.join(self.roles)}"
 
 
 class Grant(Record, frozen=True):

@@ -1,0 +1,193 @@
+"""Arguments, contexts and results as JSON: exact, bounded, and alike on every database."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from sayso.records.errors import InvalidInput, LimitExceeded
+from sayso.settings import Limits
+
+_SCALARS = frozenset({str, int, bool, type(None)})
+_AUDITED_CHARACTERS = 1000
+_REDACTED = "[secret]"
+_encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class _Unfit(Exception):
+    """A value that JSON cannot hold. Its path grows as the exception climbs."""
+
+    def __init__(self, why: str, kind: type[InvalidInput] = InvalidInput) -> None:
+        self.why, self.kind = why, kind
+        self.path: list[object] = []
+
+
+def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any], bytes]:
+    """A private copy of `given` in JSON's types, and its encoding. Refuses what would not come back the same."""
+    if not isinstance(given, dict | Mapping):
+        raise InvalidInput(f"{what} must be an object with named fields, not {type(given).__name__}. Nothing ran.")
+    try:
+        data = _plain(given, limits.max_argument_depth)
+        encoded = _encode(data)
+    except _Unfit as unfit:
+        field = ".".join(map(str, unfit.path[::-1][:6]))
+        raise unfit.kind(f"{what}: the field {field!a} {unfit.why}. Nothing ran.") from None
+    except (UnicodeEncodeError, ValueError) as error:
+        why = "holds a lone surrogate, which is not text" if isinstance(error, UnicodeError) else "has too many digits"
+        field = next(name for name, value in data.items() if not _encodes({name: value}))
+        raise InvalidInput(f"{what}: the field {field!a} {why}. Nothing ran.") from None
+    _check_size(len(encoded), what, limits)
+    return data, encoded
+
+
+def parse(text: str, what: str, limits: Limits, *, exact: bool) -> object:
+    """Read JSON text. With `exact`, a number that no float can hold becomes a Decimal."""
+    _check_size(len(text), what, limits)
+    try:
+        return json.loads(text.strip() or "{}", object_pairs_hook=_unique, parse_float=_number if exact else float)
+    except RecursionError:
+        raise LimitExceeded(f"{what} are nested deeper than SAYSO_MAX_ARGUMENT_DEPTH allows. Nothing ran.") from None
+    except (ValueError, ArithmeticError) as error:
+        raise InvalidInput(f"{what} are not valid JSON: {error}. Nothing ran.") from None
+
+
+def as_result(value: object, limits: Limits) -> tuple[Any, bool]:
+    """What a receipt keeps of a result, and whether it was cut. A tool has run by now, so this never refuses."""
+    try:
+        kept = _plain(value, limits.max_argument_depth)
+        encoded = _encode(kept)
+    except Exception:
+        kept = as_text(value if isinstance(value, str) else _describe(value))
+        encoded = kept.encode()
+    if len(encoded) <= limits.max_result_bytes:
+        return kept, False
+    whole = kept.encode() if isinstance(kept, str) else encoded
+    start = whole[: limits.max_result_bytes].decode(errors="ignore")
+    return f"{start}\n[cut: the result has {len(whole):,} bytes]", True
+
+
+def as_text(text: str) -> str:
+    """With lone surrogates spelt out, so that it can be stored."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(_encode_sorted(parts)).hexdigest()[:32]
+
+
+def for_audit(arguments: dict[str, Any], secret: Collection[str]) -> dict[str, Any]:
+    """Without secret fields, and with only the start of each long value."""
+    return {name: _REDACTED if name in secret else _abridged(value) for name, value in arguments.items()}
+
+
+def without_secrets(text: str, arguments: dict[str, Any], secret: Collection[str]) -> str:
+    """For text that may quote the arguments, such as an error or a reason."""
+    for leaf in sorted(_leaves([arguments.get(name) for name in secret]), key=len, reverse=True):
+        text = text.replace(leaf, _REDACTED)
+    return text
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict | Mapping | list | tuple | set | frozenset):
+        if depth == 0:
+            raise _Unfit("is nested deeper than SAYSO_MAX_ARGUMENT_DEPTH allows", LimitExceeded)
+        return _plain_members(value, depth - 1)
+    if isinstance(value, float | Decimal):
+        if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
+            raise _Unfit("is not a finite number")
+        return str(value) if isinstance(value, Decimal) else float(value)
+    return _plain(_unwrapped(value), depth)
+
+
+def _plain_members(container: Any, depth: int) -> Any:
+    place: object = None
+    try:
+        if isinstance(container, dict | Mapping):
+            fields = {}
+            for place, member in container.items():
+                fields[place if type(place) is str else str(_plain(place, depth))] = _plain(member, depth)
+            if len(fields) < len(container):
+                raise _Unfit("is named twice")
+            return fields
+        items = []
+        for place, member in enumerate(container):  # noqa: B007 - the handler names the place
+            items.append(_plain(member, depth))
+    except _Unfit as unfit:
+        unfit.path.append(place)
+        raise
+    return sorted(items, key=repr) if isinstance(container, set | frozenset) else items
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if hasattr(value, "get_secret_value"):  # pydantic would write asterisks, and the tool would get those
+        return value.get_secret_value()
+    if hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, round_trip=True)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return to_jsonable_python(value)
+    except ValueError:
+        raise _Unfit(f"is a {type(value).__name__} that has no JSON form") from None
+
+
+def _check_size(size: int, what: str, limits: Limits) -> None:
+    if size > (most := limits.max_argument_bytes):
+        raise LimitExceeded(
+            f"{what}: {size:,} bytes pass the limit of {most:,} (SAYSO_MAX_ARGUMENT_BYTES). Nothing ran."
+        )
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"the field {name!a} is given twice")
+        fields[name] = value
+    return fields
+
+
+def _number(text: str) -> float | Decimal:
+    rounded, exact = float(text), Decimal(text)
+    return rounded if Decimal(repr(rounded)) == exact or math.isinf(rounded) else exact
+
+
+def _encodes(value: object) -> bool:
+    try:
+        _encode(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _describe(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _abridged(value: Any) -> Any:
+    text = value if isinstance(value, str) else _encode(value).decode()
+    return value if len(text) <= _AUDITED_CHARACTERS else f"{text[:_AUDITED_CHARACTERS]}… [{len(text):,} characters]"
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [leaf for member in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(member)]
+    return [] if value in (None, "") or isinstance(value, bool) else [str(value)]

@@ -1,0 +1,17 @@
+CREATE TRIGGER audit_proposal AFTER INSERT ON sayso.requests BEGIN
+    INSERT INTO sayso.events (at, kind, actor, owner, tool, run, request, detail)
+    VALUES (new.event_at, new.event_kind, new.event_actor, new.owner, new.tool, new.run, new.seq, new.event_detail);
+END;
+
+CREATE TRIGGER audit_step AFTER UPDATE OF version ON sayso.requests BEGIN
+    INSERT INTO sayso.events (at, kind, actor, owner, tool, run, request, detail)
+    VALUES (new.event_at, new.event_kind, new.event_actor, new.owner, new.tool, new.run, new.seq, new.event_detail);
+END;
+
+CREATE TRIGGER audit_is_never_changed BEFORE UPDATE ON sayso.events BEGIN
+    SELECT RAISE(ABORT, 'the audit is append-only');
+END;
+
+CREATE TRIGGER audit_is_never_deleted BEFORE DELETE ON sayso.events BEGIN
+    SELECT RAISE(ABORT, 'the audit is append-only');
+END;
