@@ -135,7 +135,7 @@ public class AppTest {
 }
 """,
     ".gitignore": "target/\n",
-    "README.md": "# $name\n\nBuild and test it with `mvn package`, then run `java -cp target/classes com.example.App`.\n",
+    "README.md": "# $name\n\nBuild and test with `mvn package`, then run `java -cp target/classes com.example.App`.\n",
 }
 
 _KINDS = {"python": _PYTHON, "node": _NODE, "java": _JAVA}
