@@ -1,0 +1,42 @@
+"""Text and questions as SQLite's full-text search should see them."""
+
+import re
+from itertools import pairwise
+
+TOKENIZER = "porter unicode61"
+
+# Between the humps of camelCase and HTTPServer, and round each character of scripts that are written without spaces.
+_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about an and are as at be been by can could did do does for from has have how i if in into is it its me
+        my of on or our s should so some that the their them then there these this to was we were what when where
+        whether which who why will with would you your""",
+    )
+)
+_MOST_TERMS = 64
+
+
+def spaced(text: str) -> str:
+    """The text with its identifiers split. The tokenizer itself splits at underscores."""
+    text = _HUMP.sub(lambda hump: " " + hump[0], text)
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", spaced(text).lower())
+
+
+def keywords(query: str) -> list[str]:
+    """The words of a question that carry its meaning."""
+    every = words(query)
+    return ([word for word in every if word not in _FILLER] or every)[:_MOST_TERMS]
+
+
+def expression(query: str) -> str:
+    """An FTS5 query for any of the keywords, which favours neighbours found together. It is never malformed."""
+    single = keywords(query)
+    together = [joint.join(pair) for pair in pairwise(single) for joint in ("", " ")]
+    return " OR ".join(f'"{term}"' for term in dict.fromkeys(single + together)) or '""'

@@ -1,0 +1,6 @@
+"""Code search: an incremental index of words and vectors, and exact search beside it."""
+
+from sayso.workspace.index.index import CodeIndex
+from sayso.workspace.index.results import Hit, Summary
+
+__all__ = ["CodeIndex", "Hit", "Summary"]

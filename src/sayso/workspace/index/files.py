@@ -1,0 +1,49 @@
+"""The files that a search may look into."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import rignore
+
+from sayso import settings
+from sayso.policy.paths import is_secret
+
+_NEVER_SOURCE = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"]
+
+
+class LeftOut(Exception):
+    """A file that cannot be searched. The message is one word for why."""
+
+
+def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """The regular files that .gitignore leaves, by their path from `root`: no link, secret or state of sayso's."""
+    own = tuple(os.path.join(folder.resolve(), "") for folder in (settings.state_dir(), settings.config_dir()))
+    start = len(os.path.join(root, ""))
+    entries = rignore.walk(
+        root, ignore_hidden=False, read_parents_ignores=False, require_git=False, additional_ignores=_NEVER_SOURCE
+    )
+    while True:
+        try:
+            path = str(next(entries))
+            status = os.lstat(path)
+        except StopIteration:
+            return
+        except OSError:  # a folder that may not be read, or a file that has just gone
+            continue
+        if stat.S_ISREG(status.st_mode) and not path.startswith(own) and not is_secret(path):
+            yield path[start:].replace(os.sep, "/"), status
+
+
+def read(file: Path, most_bytes: int) -> bytes:
+    """A text file's bytes, with plain line feeds and no byte-order mark. Raises `LeftOut`."""
+    try:
+        with open(file, "rb") as opened:
+            if b"\0" in opened.peek():
+                raise LeftOut("binary")
+            if os.fstat(opened.fileno()).st_size > most_bytes:
+                raise LeftOut("huge")
+            return opened.read().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    except OSError:
+        raise LeftOut("unreadable") from None

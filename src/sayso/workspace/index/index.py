@@ -1,0 +1,206 @@
+"""Keeps the index level with the files, and answers from it."""
+
+import atexit
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from sayso import settings
+from sayso.records.errors import SaysoError, SetupError, ToolFailed
+from sayso.search.embeddings import Embedder, embedder, model_name
+from sayso.search.ranking import fuse
+from sayso.search.words import words
+from sayso.workspace.index.chunks import chunks
+from sayso.workspace.index.files import LeftOut, read, walk
+from sayso.workspace.index.grep import grep
+from sayso.workspace.index.results import Hit, Summary, best_first
+from sayso.workspace.index.store import VERSION, Store
+
+Progress = Callable[[str, int, int], None]
+
+_MOST_BYTES = 2**20
+_MOST_RESULTS = 200
+_BATCH = 50  # files to a commit
+_PATIENCE_SECONDS = 15.0  # how long a search waits for a first index of a very large workspace
+_CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
+_ENOUGH_VECTORS = 0.9  # with fewer, meaning would favour whichever files happened to be done first
+
+
+class CodeIndex:
+    """Search over one workspace. Its methods block, and may be called from several threads and processes."""
+
+    def __init__(self, workspace: str | os.PathLike[str]) -> None:
+        self.root = Path(workspace).resolve()
+        self._updating = threading.Lock()
+        self._embedding = threading.Lock()
+        self._background: threading.Thread | None = None
+        self._stopping = threading.Event()
+
+    def refresh(self, progress: Progress | None = None) -> Summary:
+        """Bring words and vectors up to date, downloading the model if need be.
+
+        `progress(stage, done, total)` may raise to interrupt: what is done stays done.
+        """
+        report = progress or (lambda stage, done, total: None)
+        self.close()
+        with self._store() as store:
+            self._update(store, report)
+            try:
+                report("Loading the embedding model", 0, 1)
+                self._embed(store, embedder(download=True), report)
+                notice = ""
+            except SetupError as error:
+                notice = str(error)
+            files = store.files()
+            return Summary(files[None], *store.counts(), {why: n for why, n in files.items() if why}, notice)
+
+    def search(self, query: str, limit: int = 10) -> list[Hit]:
+        """The best chunks of the files as they are now. Vectors are made in the background, never waited for."""
+        return self._search(query, limit, "")[0]
+
+    def search_code(
+        self, query: str, mode: Literal["ranked", "exact", "regex"] = "ranked", path: str = ".", limit: int = 0
+    ) -> str:
+        """Search the workspace's files, or those under `path`. Gives paths and line numbers.
+
+        Mode "ranked" takes plain words or identifiers and finds the most relevant code. Modes "exact" (case-sensitive
+        text) and "regex" (RE2 syntax) list every matching line. Ignored, binary and secret files are not searched.
+        """
+        if not query:
+            raise ToolFailed("The query is empty.")
+        under, limit = self._relative(path), max(0, min(limit, _MOST_RESULTS))
+        if mode == "ranked":
+            hits, waiting = self._search(query, limit or 8, under)
+            found = [hit.excerpt(query) for hit in hits] or ["No matches."]
+            if waiting:
+                found.append(f"[{waiting:,} files are not indexed yet. Search again, or use an exact search.]")
+            return "\n\n".join(found)
+        lines = grep(self.root, query, regex=mode == "regex", under=under)
+        found = list(islice(lines, limit or 50))
+        if next(lines, None):
+            found.append(f"[There are more. Narrow the search, or raise the limit to at most {_MOST_RESULTS}.]")
+        return "\n".join(found) or "No matches."
+
+    def close(self) -> None:
+        """Stop the background work. The next search takes it up again."""
+        if background := self._background:
+            self._stopping.set()
+            background.join()
+            self._stopping.clear()
+            atexit.unregister(self.close)
+
+    def _relative(self, path: str) -> str:
+        try:
+            under = (self.root / path).resolve(strict=True).relative_to(self.root)
+        except (OSError, ValueError, RuntimeError):
+            raise ToolFailed(f"{path!r} is not a file or folder inside the workspace.") from None
+        return "/".join(under.parts)
+
+    def _search(self, query: str, limit: int, under: str) -> tuple[list[Hit], int]:
+        with self._store() as store:
+            waiting = self._update(store, deadline=time.monotonic() + _PATIENCE_SECONDS)
+            with store.transaction(writing=False):
+                total, embedded = store.counts()
+                by_meaning: dict[int, float] = {}
+                if embedded > total * _ENOUGH_VECTORS and (vectors := store.vectors(under)):
+                    with suppress(SetupError):
+                        cosines = embedder().similarities(" ".join(words(query)), list(vectors.values()))
+                        by_meaning = dict(zip(vectors, cosines, strict=True))
+                scores = fuse(store.matches(query, under), by_meaning)
+                places = store.places(scores)
+                hits = []
+                for id in best_first(scores, {id: path for id, (path, _) in places.items() if path not in waiting})[
+                    :limit
+                ]:
+                    (path, start), text = places[id], store.text(id)
+                    hits.append(Hit(path, start, start + text.count("\n"), text))
+        if embedded < total:
+            self._embed_in_background()
+        return hits, len(waiting)
+
+    @contextmanager
+    def _store(self) -> Iterator[Store]:
+        name = hashlib.sha256(os.fsencode(f"{VERSION}\0{self.root}\0{model_name()}")).hexdigest()[:24]
+        file = settings.private_dir(settings.state_dir() / "indexes") / f"{name}.db"
+        try:
+            with closing(Store(file)) as store:
+                with self._updating:  # two connections that create one file at once can refuse each other
+                    store.prepare()
+                yield store
+        except sqlite3.OperationalError as error:
+            raise ToolFailed(f"Cannot use the code index {file}: {error}. Exact search works without it.") from None
+        except sqlite3.DatabaseError:
+            for part in file.parent.glob(f"{file.name}*"):
+                part.unlink(missing_ok=True)
+            raise ToolFailed("The code index was damaged and has been removed. Try again to rebuild it.") from None
+
+    def _update(self, store: Store, progress: Progress | None = None, deadline: float = float("inf")) -> set[str]:
+        """Index what changed. Returns the changed files that the deadline left undone."""
+        with self._updating:
+            known = store.stamps()
+            recent = time.time_ns() - _CLOCK_TICK_NS
+            changed = {}
+            for path, status in walk(self.root):
+                path = path if path.isascii() else path.encode(errors="replace").decode()
+                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+                if known.pop(path, None) != stamp:
+                    # A second change within the clock's tick could leave the same stamp, so that is not trusted yet.
+                    changed[path] = "" if status.st_ctime_ns > recent else stamp
+            if known:
+                with store.transaction():
+                    for path in known:
+                        store.drop(path)
+            paths = sorted(changed)
+            for done in range(0, len(paths), _BATCH):
+                if done and time.monotonic() > deadline:
+                    return set(paths[done:])
+                with store.transaction():
+                    for path in paths[done : done + _BATCH]:
+                        self._index(store, path, changed[path])
+                if progress:
+                    progress("Indexing files", min(done + _BATCH, len(paths)), len(paths))
+            return set()
+
+    def _index(self, store: Store, path: str, stamp: str) -> None:
+        try:
+            store.put(path, stamp, chunks(read(self.root / path, _MOST_BYTES).decode()))
+        except LeftOut as why:
+            store.put(path, stamp, (), str(why))
+        except UnicodeDecodeError:
+            store.put(path, stamp, (), "undecodable")
+
+    def _embed(self, store: Store, model: Embedder, progress: Progress) -> None:
+        ids = store.without_vectors()
+        for done, id in enumerate(ids, 1):
+            if parts := store.searchable(id):
+                store.put_vector(id, model.embed(_gist(*parts)))
+            progress("Embedding chunks", done, len(ids))
+
+    def _embed_in_background(self) -> None:
+        def check(stage: str, done: int, total: int) -> None:
+            if self._stopping.is_set():
+                raise SaysoError
+
+        def work() -> None:
+            with suppress(SaysoError), self._store() as store:  # with no model or no room on disk, words still work
+                self._embed(store, embedder(), check)
+
+        with self._embedding:
+            if not (self._background and self._background.is_alive()):
+                atexit.unregister(self.close)
+                atexit.register(self.close)  # the runtime aborts if the interpreter ends beneath it
+                thread = threading.Thread(target=work, name="sayso-embed", daemon=True)
+                thread.start()
+                self._background = thread
+
+
+def _gist(path: str, names: str, body: str) -> str:
+    """A chunk as bare words: the model reads few tokens, and was trained on prose, not punctuation."""
+    return f"{' '.join(words(path.rpartition('.')[0] or path))}: {' '.join(words(names)[:12])}. {' '.join(words(body[:4000]))}"

@@ -1,0 +1,56 @@
+"""What a search and a refresh give back, and how it reads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from sayso.records import Record
+from sayso.search.words import keywords
+
+_SUPPORT = 0.25  # what a file's next chunks add to its best one
+_REPEAT = 0.6  # what each further hit in one file is worth
+_SHOWN_LINES = 8
+_SHOWN_WIDTH = 200
+
+
+class Hit(Record, frozen=True):
+    path: str
+    start: int
+    end: int
+    text: str
+
+    def excerpt(self, query: str) -> str:
+        """The place, then the first line and those with most of the query's words, numbered."""
+        stems = {word[:5] for word in keywords(query)}
+        lines = {number: line for number, line in enumerate(self.text.split("\n"), self.start) if line.strip()}
+        best = sorted(lines, key=lambda n: (n != self.start, -sum(stem in lines[n].lower() for stem in stems)))
+        shown = [f"{number:>6}  {lines[number][:_SHOWN_WIDTH]}" for number in sorted(best[:_SHOWN_LINES])]
+        return "\n".join([f"{self.path}:{self.start}-{self.end}", *shown])
+
+
+class Summary(Record, frozen=True):
+    files: int
+    chunks: int
+    vectors: int
+    left_out: dict[str, int]  # files, by the reason
+    notice: str = ""  # why there are no vectors
+
+    def __str__(self) -> str:
+        line = (
+            f"Indexed {self.files:,} file{'s' * (self.files != 1)} by keyword{'' if self.notice else ' and meaning'}."
+        )
+        if self.left_out:
+            line += f" Left out: {', '.join(f'{count:,} {why}' for why, count in sorted(self.left_out.items()))}."
+        return f"{line} {self.notice}".strip()
+
+
+def best_first(scores: Mapping[int, float], paths: Mapping[int, str]) -> list[int]:
+    """A file counts for more if several of its chunks match, but does not crowd out the other files."""
+    ids = sorted(paths, key=lambda id: (-scores[id], id))
+    support: defaultdict[str, float] = defaultdict(float)
+    seen: Counter[str] = Counter()
+    nth = {}
+    for id in ids:
+        nth[id] = seen[paths[id]]
+        seen[paths[id]] += 1
+        support[paths[id]] += scores[id] * _SUPPORT / nth[id] if 0 < nth[id] < 4 else 0
+    return sorted(ids, key=lambda id: -(scores[id] + support[paths[id]]) * _REPEAT ** nth[id])
