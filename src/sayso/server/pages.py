@@ -1,0 +1,127 @@
+"""Renders the templates. Every value is escaped, and its hidden characters are spelled out."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+import jinja2
+from fastapi import Request as Http
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+from starlette.concurrency import run_in_threadpool
+
+from sayso.records import Request
+from sayso.records.text import visible
+from sayso.server.site import MAX_REASON
+
+_CARD_FIELDS = 6
+_CARD_CHARACTERS = 200
+_DIFF_LINES = {"+": "created", "-": "deleted", "@": "hunk", "\\": "hunk"}
+_STEPS = {
+    "pending": "Asked for a decision",
+    "allowed": "Allowed by the policy",
+    "report": "A report arrived that changed nothing",
+    "approval": "Approved, with more approvals needed",
+    "running": "Started",
+    "unknown": "Outcome unknown",
+    "superseded": "Replaced by a new request",
+    "reconciler": "Asked the outside system",
+}
+
+
+async def page(http: Http, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    state = http.state
+    shared = {
+        "base": state.base,
+        "here": state.path,
+        "me": state.caller.person if state.caller and state.caller.agent is None else None,
+        "csrf": Markup('<input type="hidden" name="csrf" value="{}">').format(state.csrf),
+        "own_sign_in": http.app.state.site.own_sign_in,
+    }
+    # On a thread, since a review can hold megabytes.
+    return HTMLResponse(await run_in_threadpool(_templates().get_template(template).render, shared | values), status)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("sayso.server"),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else visible(str(value)),
+    )
+    templates.globals["MAX_REASON"] = MAX_REASON
+    templates.filters |= {
+        "before_edit": _before_edit,
+        "beside_command": _beside_command,
+        "brief": _brief,
+        "glance": _glance,
+        "step": lambda kind: _STEPS.get(kind, kind.capitalize()),
+        "stretches": _stretches,
+        "text": _text,
+        "utc": lambda at: datetime.fromtimestamp(at, UTC),
+    }
+    return templates
+
+
+def _text(value: Any) -> str:
+    """Text as it is. Blank text, which would not show, and any other value as JSON."""
+    if isinstance(value, str) and value.strip():
+        return value
+    compact = json.dumps(value, ensure_ascii=False)
+    return compact if len(compact) <= 80 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _brief(text: str) -> str:
+    start = text[:_CARD_CHARACTERS].partition("\n")[0]
+    return text if start == text else f"{start} …"
+
+
+class _Glance(NamedTuple):
+    summary: str
+    fields: dict[str, str]
+    more: list[str]  # what a card leaves to the review; with any, it offers no Approve button
+
+
+def _glance(request: Request) -> _Glance:
+    preview, command = request.review.preview, request.review.command
+    whole = {name: _text(value) for name, value in islice(request.arguments.items(), _CARD_FIELDS)}
+    fields = {_brief(name): _brief(text) for name, text in whole.items()}
+    summary = _brief(preview.summary)
+    more = {
+        "the whole call": fields != whole
+        or len(whole) < len(request.arguments)
+        or summary != preview.summary
+        or (command is not None and command not in fields.values()),
+        "warnings": preview.warnings,
+        "changes": preview.changes,
+        "output": preview.output,
+        "context": request.context,
+        "an edit": request.edit,
+    }
+    return _Glance(summary, fields, [what for what, present in more.items() if present])
+
+
+def _beside_command(request: Request) -> dict[str, Any]:
+    """The arguments, less the command that the review has already shown."""
+    command = request.review.command
+    return {name: value for name, value in request.arguments.items() if (name, value) != ("command", command or ...)}
+
+
+def _before_edit(request: Request) -> dict[str, Any]:
+    old, new = request.edit.original if request.edit else {}, request.arguments
+    return {name: old.get(name) for name in old | new if old.get(name) != new.get(name)}
+
+
+def _stretches(diff: str) -> Iterator[tuple[str, str]]:
+    """Neighbouring lines of one kind together, so that a long diff makes few elements."""
+    lines = diff.removesuffix("\n").split("\n")
+    if diff.startswith("--- ") and lines[1:] and lines[1].startswith("+++ "):
+        del lines[:2]  # the row above has named the file
+    for kind, stretch in groupby(lines, lambda line: _DIFF_LINES.get(line[:1], "")):
+        yield kind, "\n".join(stretch)

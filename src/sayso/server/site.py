@@ -1,0 +1,148 @@
+"""What every route of one server shares: the gate, its address, and who is calling."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
+
+from fastapi import Depends, HTTPException
+from fastapi import Request as Http
+from starlette.concurrency import run_in_threadpool
+
+from sayso.gate import Gate
+from sayso.ledger.people import People
+from sayso.records import Principal, Record, Request, State
+from sayso.records.errors import NotEligible, SetupError
+
+PAGE = 50
+MAX_REASON = 2000
+
+
+class Caller(Record, frozen=True):
+    """A person, or the `agent` that acts for them. An agent may propose, claim and report, and never decide."""
+
+    person: Principal
+    agent: str | None = None
+
+    @property
+    def viewer(self) -> Principal:
+        """Roles are what shows other people's requests, so an agent looks without them."""
+        return self.person if self.agent is None else Principal(self.person.name)
+
+
+Identify = Callable[[Http], Principal | Caller | Awaitable[Principal | Caller | None] | None]
+
+
+class Site:
+    def __init__(self, gate: Gate, url: str | None, identify: Identify | None, sign_in_url: str | None) -> None:
+        self.gate = gate
+        self.url = None if url is None else parse_url(url, "The server's URL")
+        self.secure = self.url is not None and self.url.scheme == "https"
+        self.own_sign_in = identify is None
+        self.sign_in_url = sign_in_url
+        self.closing = False
+        self._identify = identify or self._by_credential
+        self._waits: set[asyncio.Timeout] = set()
+
+    @property
+    def people(self) -> People:
+        return People(self.gate.ledger.db)
+
+    async def page_of(
+        self, person: Principal, state: State | None, after: str | None, limit: int = PAGE
+    ) -> tuple[list[Request], str | None]:
+        """The requests in `state`, or with None the history; and the `after` of the next page, if there is one."""
+        if state is None:
+            found = await self.gate.aio.history(by=person, before=after or None, limit=limit + 1)
+        else:
+            found = await self.gate.aio.pending(by=person, state=state, after=after or None, limit=limit + 1)
+        return found[:limit], found[limit - 1].id if len(found) > limit else None
+
+    async def wait(self, http: Http, id: str, version: int | None, seconds: float) -> Request:
+        """The request once it is past `version` (with None, once it is not pending), or as it is after `seconds`."""
+        viewer = http.state.caller.viewer
+        if seconds:
+            async with self.patience(seconds):
+                await self.gate.aio.wait(id, by=viewer, version=version)
+            await self.confirm(http)
+        return await asyncio.to_thread(self.gate.get, id, by=viewer)  # a small pool, since many may wake at once
+
+    def cookie(self, name: str) -> str:
+        """The prefix makes a browser refuse the cookie from a sibling domain or from plain HTTP."""
+        return f"{'__Host-' if self.secure else ''}sayso-{name}"
+
+    async def identify(self, http: Http) -> Caller | None:
+        if inspect.iscoroutinefunction(self._identify):
+            found = self._identify(http)
+        else:
+            found = await run_in_threadpool(self._identify, http)
+        if inspect.isawaitable(found):
+            found = await found
+        if not isinstance(found, Principal | Caller | None):
+            raise SetupError(f"`identify` must return a Principal, a Caller or None, not a {type(found).__name__}.")
+        return Caller(found) if isinstance(found, Principal) else found
+
+    async def confirm(self, http: Http) -> None:
+        """After a wait: the caller may have been revoked meanwhile, or lost a role."""
+        if await self.identify(http) != http.state.caller:
+            raise HTTPException(401, "Your sign-in has ended or changed.")
+
+    @asynccontextmanager
+    async def patience(self, seconds: float) -> AsyncIterator[None]:
+        """Leave the block quietly after `seconds`, or as soon as the server closes."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0 if self.closing else seconds) as wait:
+                self._waits.add(wait)
+                try:
+                    yield
+                finally:
+                    self._waits.remove(wait)
+
+    def close(self) -> None:
+        """Answer every waiting client now, so that none holds up a shutdown."""
+        self.closing = True
+        for wait in self._waits:
+            if not wait.expired():
+                wait.reschedule(0)
+
+    def _by_credential(self, http: Http) -> Caller | None:
+        if header := http.headers.get("authorization"):
+            scheme, _, secret = header.partition(" ")
+            if scheme.lower() == "bearer":
+                found = self.people.find(secret.strip())
+                return Caller(found.person, found.agent) if found and found.kind == "token" else None
+        secret = http.cookies.get(self.cookie("session"), "")
+        found = self.people.find(secret) if secret else None
+        return Caller(found.person) if found and found.kind == "session" else None
+
+
+def parse_url(url: str, what: str) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url.rstrip("/"))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise SetupError(f"{what} must be a whole http:// or https:// address, such as https://sayso.example.com.")
+
+
+async def _site(http: Http) -> Site:
+    site: Site = http.app.state.site
+    return site
+
+
+async def _caller(http: Http) -> Caller:
+    caller: Caller = http.state.caller
+    return caller
+
+
+async def _person(http: Http) -> Principal:
+    caller = await _caller(http)
+    if caller.agent is not None:
+        raise NotEligible("An agent's token can propose, claim and report. Only a person can do this.")
+    return caller.person
+
+
+ThisSite = Annotated[Site, Depends(_site)]
+Anyone = Annotated[Caller, Depends(_caller)]
+Person = Annotated[Principal, Depends(_person)]
