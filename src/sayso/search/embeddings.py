@@ -22,7 +22,7 @@ class Embedder:
 
     def __init__(self, tokenizer: str, model: str) -> None:
         import onnxruntime
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, Truncation
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -31,9 +31,9 @@ class Embedder:
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._inputs = [wanted.name for wanted in self._session.get_inputs()]
-        self._tokenizer = Tokenizer.from_file(tokenizer)
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        settings = Tokenizer.from_file(tokenizer)
+        settings.padding, settings.truncation = None, Truncation(_MOST_TOKENS)
+        self._tokenizer = settings.compile()
 
     def embed(self, text: str) -> bytes:
         # One text a run: a batch is no faster on a CPU, and a quantised model's result would depend on its company.

@@ -17,9 +17,10 @@ class LeftOut(Exception):
     """A file that cannot be searched. The message is one word for why."""
 
 
-def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+def walk(root: Path) -> Iterator[str]:
     """The regular files that .gitignore leaves, by their path from `root`: no link, secret or state of sayso's."""
-    own = tuple(os.path.join(folder.resolve(), "") for folder in (settings.state_dir(), settings.config_dir()))
+    folders = settings.state_dir().resolve(), settings.config_dir().resolve()
+    own = tuple(os.path.join(folder, "") for folder in folders if folder not in root.parents)
     start = len(os.path.join(root, ""))
     entries = rignore.walk(
         root, ignore_hidden=False, read_parents_ignores=False, require_git=False, additional_ignores=_NEVER_SOURCE
@@ -27,13 +28,13 @@ def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
     while True:
         try:
             path = str(next(entries))
-            status = os.lstat(path)
+            mode = os.lstat(path).st_mode
         except StopIteration:
             return
         except OSError:  # a folder that may not be read, or a file that has just gone
             continue
-        if stat.S_ISREG(status.st_mode) and not path.startswith(own) and not is_secret(path):
-            yield path[start:].replace(os.sep, "/"), status
+        if stat.S_ISREG(mode) and not path.startswith(own) and not is_secret(path):
+            yield path[start:].replace(os.sep, "/")
 
 
 def read(file: Path, most_bytes: int) -> bytes:

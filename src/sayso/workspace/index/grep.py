@@ -24,7 +24,7 @@ def grep(root: Path, pattern: str, *, regex: bool, under: str) -> Iterator[str]:
         raise ToolFailed(
             f"Not a valid regular expression: {reason}. There is no lookaround or backreference."
         ) from None
-    for path in sorted(path for path, _ in walk(root) if not under or f"{path}/".startswith(f"{under}/")):
+    for path in sorted(path for path in walk(root) if not under or f"{path}/".startswith(f"{under}/")):
         shown = path.encode(errors="replace").decode()
         try:
             data = read(root / path, _MOST_BYTES)

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -14,22 +14,16 @@ from typing import Literal
 
 from sayso import settings
 from sayso.records.errors import SaysoError, SetupError, ToolFailed
-from sayso.search.embeddings import Embedder, embedder, model_name
+from sayso.search.embeddings import embedder, model_name
 from sayso.search.ranking import fuse
 from sayso.search.words import words
-from sayso.workspace.index.chunks import chunks
-from sayso.workspace.index.files import LeftOut, read, walk
 from sayso.workspace.index.grep import grep
 from sayso.workspace.index.results import Hit, Summary, best_first
 from sayso.workspace.index.store import VERSION, Store
+from sayso.workspace.index.upkeep import Progress, embed, quietly, update
 
-Progress = Callable[[str, int, int], None]
-
-_MOST_BYTES = 2**20
 _MOST_RESULTS = 200
-_BATCH = 50  # files to a commit
 _PATIENCE_SECONDS = 15.0  # how long a search waits for a first index of a very large workspace
-_CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
 _ENOUGH_VECTORS = 0.9  # with fewer, meaning would favour whichever files happened to be done first
 
 
@@ -48,13 +42,14 @@ class CodeIndex:
 
         `progress(stage, done, total)` may raise to interrupt: what is done stays done.
         """
-        report = progress or (lambda stage, done, total: None)
+        report = progress or quietly
         self.close()
         with self._store() as store:
-            self._update(store, report)
+            with self._updating:
+                update(store, self.root, report)
             try:
                 report("Loading the embedding model", 0, 1)
-                self._embed(store, embedder(download=True), report)
+                embed(store, embedder(download=True), report)
                 notice = ""
             except SetupError as error:
                 notice = str(error)
@@ -105,7 +100,8 @@ class CodeIndex:
 
     def _search(self, query: str, limit: int, under: str) -> tuple[list[Hit], int]:
         with self._store() as store:
-            waiting = self._update(store, deadline=time.monotonic() + _PATIENCE_SECONDS)
+            with self._updating:
+                waiting = update(store, self.root, deadline=time.monotonic() + _PATIENCE_SECONDS)
             with store.transaction(writing=False):
                 total, embedded = store.counts()
                 by_meaning: dict[int, float] = {}
@@ -141,48 +137,6 @@ class CodeIndex:
                 part.unlink(missing_ok=True)
             raise ToolFailed("The code index was damaged and has been removed. Try again to rebuild it.") from None
 
-    def _update(self, store: Store, progress: Progress | None = None, deadline: float = float("inf")) -> set[str]:
-        """Index what changed. Returns the changed files that the deadline left undone."""
-        with self._updating:
-            known = store.stamps()
-            recent = time.time_ns() - _CLOCK_TICK_NS
-            changed = {}
-            for path, status in walk(self.root):
-                path = path if path.isascii() else path.encode(errors="replace").decode()
-                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-                if known.pop(path, None) != stamp:
-                    # A second change within the clock's tick could leave the same stamp, so that is not trusted yet.
-                    changed[path] = "" if status.st_ctime_ns > recent else stamp
-            if known:
-                with store.transaction():
-                    for path in known:
-                        store.drop(path)
-            paths = sorted(changed)
-            for done in range(0, len(paths), _BATCH):
-                if done and time.monotonic() > deadline:
-                    return set(paths[done:])
-                with store.transaction():
-                    for path in paths[done : done + _BATCH]:
-                        self._index(store, path, changed[path])
-                if progress:
-                    progress("Indexing files", min(done + _BATCH, len(paths)), len(paths))
-            return set()
-
-    def _index(self, store: Store, path: str, stamp: str) -> None:
-        try:
-            store.put(path, stamp, chunks(read(self.root / path, _MOST_BYTES).decode()))
-        except LeftOut as why:
-            store.put(path, stamp, (), str(why))
-        except UnicodeDecodeError:
-            store.put(path, stamp, (), "undecodable")
-
-    def _embed(self, store: Store, model: Embedder, progress: Progress) -> None:
-        ids = store.without_vectors()
-        for done, id in enumerate(ids, 1):
-            if parts := store.searchable(id):
-                store.put_vector(id, model.embed(_gist(*parts)))
-            progress("Embedding chunks", done, len(ids))
-
     def _embed_in_background(self) -> None:
         def check(stage: str, done: int, total: int) -> None:
             if self._stopping.is_set():
@@ -190,7 +144,7 @@ class CodeIndex:
 
         def work() -> None:
             with suppress(SaysoError), self._store() as store:  # with no model or no room on disk, words still work
-                self._embed(store, embedder(), check)
+                embed(store, embedder(), check)
 
         with self._embedding:
             if not (self._background and self._background.is_alive()):
@@ -199,8 +153,3 @@ class CodeIndex:
                 thread = threading.Thread(target=work, name="sayso-embed", daemon=True)
                 thread.start()
                 self._background = thread
-
-
-def _gist(path: str, names: str, body: str) -> str:
-    """A chunk as bare words: the model reads few tokens, and was trained on prose, not punctuation."""
-    return f"{' '.join(words(path.rpartition('.')[0] or path))}: {' '.join(words(names)[:12])}. {' '.join(words(body[:4000]))}"
