@@ -17,6 +17,7 @@ def sayso_home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("sayso-home")
     monkeypatch.setenv("SAYSO_HOME", str(home))
+    monkeypatch.setenv("SAYSO_EMBEDDINGS", "off")
     return home
 
 

@@ -11,7 +11,7 @@ from sayso.records import Principal, Record
 from sayso.records.errors import SetupError
 
 _Count = Annotated[int, msgspec.Meta(gt=0)]
-_Seconds = Annotated[float, msgspec.Meta(gt=0)]
+_Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 
 
 class Limits(Record, frozen=True):
@@ -96,16 +96,16 @@ def local_user() -> Principal:
 
 def trust(policy_file: Path, content: bytes) -> None:
     """Let a workspace's policy file loosen the policy, for as long as it holds `content`."""
-    mark = _trust_mark(policy_file)
+    mark = trust_mark(policy_file)
     private_dir(mark.parent)
     mark.write_bytes(hashlib.sha256(content).digest())
 
 
 def is_trusted(policy_file: Path, content: bytes) -> bool:
-    mark = _trust_mark(policy_file)
+    mark = trust_mark(policy_file)
     return mark.is_file() and mark.read_bytes() == hashlib.sha256(content).digest()
 
 
-def _trust_mark(policy_file: Path) -> Path:
+def trust_mark(policy_file: Path) -> Path:
     place = policy_file.parent.resolve() / policy_file.name
     return config_dir() / "trusted" / hashlib.sha256(os.fsencode(place)).hexdigest()

@@ -52,10 +52,9 @@ def _threaded(method: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _T]]
 
 
 class AsyncGate:
-    run = staticmethod(_run)
-
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
+        self.run = _run
         self.check = _threaded(gate.check)
         self.digest = _threaded(gate.digest)
         self.propose = _threaded(gate.propose)

@@ -145,7 +145,7 @@ class Core:
         if request.secret and "reason" in known:
             known["reason"] = values.without_secrets(facts["reason"], request.arguments, request.secret)
         told = {name: fact for name, fact in known.items() if fact}
-        return Step(self.now(), kind or request.state.value, by and by.name, told)
+        return Step(self.now(), kind or request.state.value, by.name if by else None, told)
 
     def _fit_reason(self, reason: str) -> str:
         return str(values.as_result(reason, self.limits)[0]) if reason else ""

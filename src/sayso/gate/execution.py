@@ -161,14 +161,18 @@ class Execution(Outcomes):
             try:
                 return self._record(running, running.claims, receipt)
             except LedgerError as error:
-                if time.monotonic() < end:
-                    time.sleep(_RETRY_SECONDS)
-                    continue
-                beat = self.ledger.heartbeat.beating(
-                    lambda: (self._record(running, running.claims, receipt), beat.stop())  # noqa: B023
-                )
-                told = f"The tool reported `{receipt.state}`, but that is not stored yet. {error}"
-                return Receipt(running.id, State.UNKNOWN, error=told)
+                if time.monotonic() >= end:
+                    self._deliver_later(running, receipt)
+                    told = f"The tool reported `{receipt.state}`, but that is not stored yet. {error}"
+                    return Receipt(running.id, State.UNKNOWN, error=told)
+            time.sleep(_RETRY_SECONDS)
+
+    def _deliver_later(self, running: Request, receipt: Receipt) -> None:
+        def attempt() -> None:
+            self._record(running, running.claims, receipt)
+            beat.stop()
+
+        beat = self.ledger.heartbeat.beating(attempt)
 
     def _released(self, receipt: Receipt) -> Receipt:
         """As the result guards let it out. What is stored does not change."""

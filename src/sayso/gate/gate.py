@@ -40,12 +40,12 @@ class Gate(Execution, Decisions, Oversight):
         self.close()
 
     @overload
-    def tool(self, function: _F, /) -> _F: ...
+    def tool(self, function: _F) -> _F: ...
     @overload
     def tool(
         self, *, effect: str | None = None, name: str | None = None, **options: Unpack[Options]
     ) -> Callable[[_F], _F]: ...
-    def tool(self, function: Any = None, /, **options: Any) -> Any:
+    def tool(self, function: Any = None, **options: Any) -> Any:
         """Register a function. Calling what this returns goes through the gate too."""
 
         def register(function: _F) -> _F:

@@ -99,9 +99,9 @@ class Judging(Core):
             return arguments, str(stop) or "A guard stopped it."
         return tool.parameters.accept(call.arguments, self.limits), ""  # a guard may have changed them in place
 
-    def _access(self, tool: Tool, arguments: Arguments, context: Any) -> Access:
-        access: Access = described(tool, "access", arguments, context)
-        if access.command and len(access.command.encode()) > (most := self.limits.max_command_bytes):
+    def _access(self, tool: Tool, arguments: Arguments, context: Any) -> Access | None:
+        access: Access | None = described(tool, "access", arguments, context)
+        if access and access.command and len(access.command.encode()) > (most := self.limits.max_command_bytes):
             raise LimitExceeded(
                 f"The command passes the limit of {most:,} bytes (SAYSO_MAX_COMMAND_BYTES). Nothing ran."
             )

@@ -58,7 +58,7 @@ class Oversight(Core):
 
         `tool` is a glob and `after` an event's `seq`. With `newest`, the limit keeps the last events.
         """
-        owner = by and by.name
+        owner = by.name if by else None
         if by and request:
             owner = self.get(request, by=by).owner.name
         filters = {"request": _id(request), "run": _id(run), "tool": tool, "actor": _id(actor), "kind": _id(kind)}

@@ -18,7 +18,7 @@ Function = Callable[..., Any]
 class Options(TypedDict, total=False):
     description: str
     preview: Function | None  # -> Preview | str: what a person is shown
-    access: Function | None  # -> Access: the paths and the command, for the policy
+    access: Function | None  # -> Access | None: the paths and the command, for the policy
     rehearse: Function | None  # -> Preview: the slow preview that follows one marked `rehearsing`
     is_stale: Function | None  # -> bool: whether the approved preview no longer holds
     when: Function | None  # -> Ruling | bool | None: a predicate that can only tighten; True means ask

@@ -158,6 +158,11 @@ class Sqlite(Database):
 def _closed_before_fork() -> weakref.WeakSet[Sqlite]:
     """A connection carried into a child process holds no locks there, and could corrupt the file."""
     databases: weakref.WeakSet[Sqlite] = weakref.WeakSet()
+
+    def close_all() -> None:
+        for database in list(databases):
+            database.close()
+
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=lambda: [database.close() for database in list(databases)])
+        os.register_at_fork(before=close_all)
     return databases

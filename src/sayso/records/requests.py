@@ -170,6 +170,7 @@ class Request(Record, frozen=True, kw_only=True):
             "closed_by": self.closing.by.name if self.closing and self.closing.by else None,
             "replaces": self.replaces,
             "successor": self.successor,
+            "version": self.version,
             "claims": self.claims,
             "receipt": self.receipt and asdict(self.receipt),
             "outcome": self.outcome,

@@ -1,0 +1,147 @@
+import dataclasses
+import datetime
+import enum
+from decimal import Decimal
+from typing import Annotated, Any
+
+import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
+
+from sayso import Gate, Principal
+from sayso.gate import Tool
+from sayso.records.errors import InvalidInput, LimitExceeded, SetupError
+
+
+class Speed(enum.Enum):
+    SLOW = 1
+    FAST = 2
+
+
+class Card(BaseModel):
+    number: SecretStr
+    holder: str = Field("", alias="holderName")
+
+
+@dataclasses.dataclass
+class Line:
+    price: Decimal
+
+
+def test_values_are_exact_from_proposal_to_tool_in_another_process(gate, open_gate, approved, ana):
+    given = {
+        "amount": Decimal("12345678901234567890.10"),
+        "day": datetime.date(2030, 1, 2),
+        "at": datetime.datetime(2030, 1, 2, 3, 4, 5, 6, datetime.UTC),
+        "speed": Speed.FAST,
+        "big": 2**200 + 1,
+        "text": "a\0b\r\n한😀",
+        "card": Card(number="4111", holderName="A"),
+        "lines": [Line(Decimal("0.10"))],
+        "tags": {"b", "a", "c"},
+    }
+    got = []
+
+    def exact(
+        amount: Decimal,
+        day: datetime.date,
+        at: datetime.datetime,
+        speed: Speed,
+        big: int,
+        text: str,
+        card: Card,
+        lines: list[Line],
+        tags: set[str],
+    ):
+        got.append(dict(zip(given, (amount, day, at, speed, big, text, card, lines, tags), strict=True)))
+
+    other = open_gate()
+    for each in (gate, other):
+        each.tool(effect="send")(exact)
+    other.execute(approved("exact", given).id, by=ana)
+    assert got == [given]
+    assert str(got[0]["amount"]) == "12345678901234567890.10"
+
+
+@pytest.fixture
+def check():
+    gate = Gate()
+
+    @gate.tool(effect="send")
+    def take(amount: Decimal = Decimal(0), ratio: float = 0, extra: Any = None): ...
+
+    return lambda arguments: gate.propose("take", arguments, owner=Principal("ana")).arguments
+
+
+def test_a_long_decimal_in_json_text_loses_no_digit(check):
+    assert check('{"amount": 0.10000000000000000000001}')["amount"] == "0.10000000000000000000001"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"ratio": float("nan")}, "'ratio' is not a finite number"),
+        ({"ratio": "NaN"}, "'ratio' is not a finite number"),
+        ('{"extra": [1, Infinity]}', "'extra.1' is not a finite number"),
+        ('{"ratio": 1e999}', "'ratio' is not a finite number"),
+        ({"amount": Decimal("NaN")}, "'amount' is not a finite number"),
+        ('{"ratio": 1, "ratio": 2}', "'ratio' is given twice"),
+        ({"extra": {1: 0, "1": 0}}, "named twice"),
+        ('{"extra": "\\ud800"}', "'extra' holds a lone surrogate"),
+        ({"extra": object()}, "'extra' is a object"),
+        ({"extra": 10**5000}, "'extra' has too many digits"),
+        ('{"ratio": ', "not valid JSON"),
+        ("[1]", "must be an object"),
+        ({"ratio": "much"}, "ratio: Input should be a valid number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_arguments_are_refused_by_name(check, arguments, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        check(arguments)
+
+
+def test_limits_are_named(check):
+    def nested(levels):
+        return '{"extra": ' + "[" * (levels - 1) + "]" * (levels - 1) + "}"
+
+    assert check(nested(64))
+    for levels in (65, 100_000):
+        with pytest.raises(LimitExceeded, match="SAYSO_MAX_ARGUMENT_DEPTH"):
+            check(nested(levels))
+    with pytest.raises(LimitExceeded, match="SAYSO_MAX_ARGUMENT_BYTES"):
+        check({"extra": "x" * 8 * 2**20})
+
+
+def test_a_validator_that_keeps_changing_the_value_is_refused(ana):
+    gate = Gate()
+
+    @gate.tool(effect="irreversible")
+    def pay(cents: Annotated[int, AfterValidator(lambda euros: euros * 100)]): ...
+
+    with pytest.raises(SetupError, match="change each time"):
+        gate.propose("pay", {"cents": 5}, owner=ana)
+
+
+def test_a_schema_is_checked_and_never_fetched(ana):
+    gate = Gate()
+    gate.add(Tool.from_schema("a", {"properties": {"n": {"type": "integer"}}}))
+    gate.add(Tool.from_schema("b", {"$ref": "file:///missing.json"}))
+    with pytest.raises(InvalidInput, match="n: 'x' is not of type 'integer'"):
+        gate.propose("a", {"n": "x"}, owner=ana)
+    with pytest.raises(InvalidInput, match="Unresolvable"):
+        gate.propose("b", {}, owner=ana)
+
+
+@pytest.mark.parametrize(
+    ("options", "function", "cause"),
+    [
+        ({"effect": "reed"}, lambda: 0, "one of read, draft"),
+        ({"idempotnet": True}, lambda: 0, "no option 'idempotnet'"),
+        ({"secret": ["pin"]}, lambda: 0, "no parameter 'pin'"),
+        ({}, lambda *args: 0, r"cannot take `\*args`"),
+        ({}, lambda: (yield), "generator"),
+    ],
+)
+def test_a_wrong_definition_is_refused_at_once(options, function, cause):
+    with pytest.raises(SetupError, match=cause):
+        Gate().tool(name="t", **options)(function)
