@@ -1,13 +1,10 @@
 """Long-term facts, kept for one person in one workspace."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sayso.ledger.database import Database
+from sayso.ledger.database import Database
 
 
 class Facts:
-    def __init__(self, db: "Database", owner: str, workspace: str) -> None:
+    def __init__(self, db: Database, owner: str, workspace: str) -> None:
         self._db, self._scope = db, (owner, workspace)
 
     def add(self, id: str, text: str) -> None:

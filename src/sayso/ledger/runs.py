@@ -1,22 +1,25 @@
 """Runs and their logs: who holds a run, when a worker may take it, and what it has appended."""
 
+import os
 import secrets
+import sys
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from sayso.ledger.database import Database
 from sayso.records import Principal, Request, State
 from sayso.records.errors import Conflict, InProgress, InvalidInput, Unavailable
 from sayso.records.messages import Usage
 from sayso.records.runs import Run, RunState
 
-if TYPE_CHECKING:
-    from sayso.ledger.database import Database
-
 Entry = tuple[str, str]  # the name of a log, and the text to append to it
 
+UNSETTLED = tuple(state for state in State if not state.settled)
 _SELECT = "SELECT start, progress, state, version FROM sayso.runs"
 _UNFINISHED = "state IN ('running', 'paused', 'failed')"  # spelt as in the index
 _START = msgspec.json.Decoder(Run)
@@ -30,16 +33,14 @@ def new_id() -> str:
 class Runs:
     """To anyone but its owner, a run looks exactly like one that does not exist."""
 
-    def __init__(self, db: "Database") -> None:
+    def __init__(self, db: Database) -> None:
         self.db = db
 
     def get(self, id: str, *, by: Principal) -> Run:
         """Find a run by its id or a unique prefix. `pending` is not filled in: see `request_ids`."""
         found = []
         if id.isascii() and id.isalnum():
-            # The comparison of two ids is the same in every collation, which that of punctuation is not.
-            rows = self.db.read(f"{_SELECT} WHERE id BETWEEN ? AND ? AND owner || '' = ? LIMIT 2", _span(id, by))
-            found = [_load(row) for row in rows]
+            found = self._select("id >= ? AND id < ? AND owner || '' = ? LIMIT 2", id, f"{id}~", by.name)
         if not found:
             raise Unavailable(f"{by.name} has no run {id!r}.")
         if len(found) > 1:
@@ -68,9 +69,15 @@ class Runs:
 
     def request_ids(self, run: str, states: Collection[State]) -> list[str]:
         """The run's requests that are in one of `states`, oldest first."""
-        # `|| ''` keeps the planner off any index of states, where this run's requests are a few among millions.
+        # `|| ''` keeps the planner off the indexes of states, where this run's requests are a few among millions.
         sql = f"SELECT id FROM sayso.requests WHERE run = ? AND state || '' IN ({', '.join('?' * len(states))})"
         return [id for (id,) in self.db.read(f"{sql} ORDER BY seq", (run, *(state.value for state in states)))]
+
+    def left_open(self, run: Run) -> list[str]:
+        """The unsettled requests of the other runs of a conversation."""
+        others = f"SELECT id FROM sayso.runs WHERE owner = ? AND conversation = ? AND {_UNFINISHED} AND id <> ?"
+        ids = self.db.read(others, (run.owner.name, run.conversation, run.id))
+        return [request for (id,) in ids for request in self.request_ids(id, UNSETTLED)]
 
     def entries(self, log: str) -> list[tuple[str, str]]:
         """A log from its start: for each entry, the run that appended it and its text."""
@@ -80,6 +87,13 @@ class Runs:
         """Append with no hold. A run's own progress goes through `Hold.append`."""
         for log, body in entries:
             self.db.write("INSERT INTO sayso.entries (log, run, body) VALUES (?, ?, ?)", (log, run, body))
+
+    def append_at(self, position: int, run: str, entry: Entry) -> bool:
+        """Append only if the log still has just `position` entries."""
+        sql = "INSERT INTO sayso.entries (log, run, body) SELECT ?, ?, ?"
+        log, body = entry
+        unchanged = "(SELECT count(*) FROM sayso.entries WHERE log = ?) = ?"
+        return bool(self.db.write(f"{sql} WHERE {unchanged}", (log, run, body, log, position)))
 
     def create(self, run: Run, entries: Sequence[Entry] = (), *, lease: float) -> "Hold":
         """Store a new run, held by the caller."""
@@ -104,23 +118,28 @@ class Runs:
         """
         now = self.db.now()
         hold = Hold(self, run, lease)
-        free = "due <= ?" if if_due else f"{_UNFINISHED} AND (holder IS NULL OR due <= ?)"
-        with self.db.transaction():
-            if not self.db.write(
-                f"UPDATE sayso.runs SET state = 'running', holder = ?, due = ?, version = ? WHERE id = ? AND {free}",
-                (hold.token, now + lease, run.version, run.id, float("inf") if force else now),
-            ):
+
+        def seize(free: str, value: object) -> int:
+            sql = f"UPDATE sayso.runs SET state = 'running', holder = ?, due = ?, version = ? WHERE id = ? AND {free}"
+            return self.db.write(sql, (hold.token, now + lease, run.version, run.id, value))
+
+        if if_due:
+            taken = seize("due <= ?", now)
+        else:
+            taken = seize(f"{_UNFINISHED} AND (holder IS NULL OR due <= ?)", float("inf") if force else now)
+        if not taken:
+            holders = self.db.read("SELECT holder FROM sayso.runs WHERE id = ? AND holder IS NOT NULL", (run.id,))
+            if not any(_has_died(holder) and seize("holder = ?", holder) for (holder,) in holders):
                 raise InProgress(f"Run {run.short_id} is in progress in another worker. Nothing was run here.")
-            hold.run = replace(self._select("id = ?", run.id)[0], owner=run.owner, error="")
+        hold.run = replace(self._select("id = ?", run.id)[0], owner=run.owner, error="")
         return hold
 
     def prune(self, before: float) -> int:
         """Remove the runs last active before a time, with their entries, unless held or waiting on a request."""
-        unsettled = ", ".join(f"'{state}'" for state in State if not state.settled)
         with self.db.transaction():
             removed = self.db.write(
                 "DELETE FROM sayso.runs WHERE updated < ? AND (holder IS NULL OR due < ?) AND id NOT IN"
-                f" (SELECT run FROM sayso.requests WHERE run IS NOT NULL AND state IN ({unsettled}))",
+                " (SELECT run FROM sayso.requests WHERE run IS NOT NULL AND closed IS NULL)",
                 (before, min(before, self.db.now())),
             )
             if removed:
@@ -139,7 +158,7 @@ class Hold:
 
     def __init__(self, runs: Runs, run: Run, lease: float) -> None:
         self.runs, self.run, self.lease = runs, run, lease
-        self.token = secrets.token_hex(8)
+        self.token = f"{_machine()} {os.getpid()} {secrets.token_hex(4)}"
 
     def renew(self) -> None:
         db = self.runs.db
@@ -216,8 +235,25 @@ def check_agent(run: Run, agent: str, version: str, workspace: str | None = None
     return replace(run, version=version)
 
 
-def _span(prefix: str, by: Principal) -> tuple[str, str, str]:
-    return prefix.lower(), prefix.lower().ljust(24, "z"), by.name
+@cache
+def _machine() -> str:
+    """The same for two processes only if they can see each other's ids. Empty where that cannot be told."""
+    try:
+        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}{Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return os.uname().nodename if sys.platform == "darwin" else ""
+
+
+def _has_died(holder: str) -> bool:
+    """Whether a holder was a process of this machine that is gone, so that nobody need wait out its lease."""
+    machine, process, _ = holder.rsplit(" ", 2)
+    if not machine or machine != _machine():
+        return False
+    try:
+        os.kill(int(process), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def _progress(run: Run) -> str:

@@ -1,0 +1,241 @@
+"""The agent: a model and some of a gate's tools, with runs that pause at a request and resume in any process."""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from sayso.agent import briefing, compaction, endings, models, modes, plans
+from sayso.agent.calls import Calls
+from sayso.agent.events import Screen
+from sayso.agent.journal import Journal, conversation_log
+from sayso.agent.loop import Role
+from sayso.agent.memory import REMEMBER, Memory
+from sayso.agent.proceed import proceed
+from sayso.agent.transcript import Transcript
+from sayso.agent.worker import Worker
+from sayso.gate import Gate, values
+from sayso.ledger.runs import Entry, Hold, Runs, check_agent, new_id
+from sayso.records import Principal, State
+from sayso.records.errors import InProgress, InvalidInput, LimitExceeded, SetupError, Unavailable
+from sayso.records.messages import UserMessage
+from sayso.records.runs import Run, RunState
+
+Opened = tuple[Journal, Transcript]
+
+
+class Agent:
+    def __init__(
+        self,
+        model: models.Model | str,
+        gate: Gate,
+        *,
+        name: str = "agent",
+        description: str = "",
+        instructions: str = "",
+        version: str = "1",
+        tools: Collection[str] | None = None,
+        agents: Sequence["Agent"] = (),
+        workspace: str | Path | None = None,
+    ) -> None:
+        """`tools` names those of the gate that the model is offered: by default all.
+
+        Each of `agents` is offered as a tool too, under its name and `description`, and has no tool that this one
+        lacks. Change `version` when paused runs must not simply go on. A `workspace` adds its AGENTS.md and memory.
+        """
+        self.model = models.load(model) if isinstance(model, str) else model
+        self.gate, self.name, self.description, self.version = gate, name, description, str(version)
+        self.instructions = instructions
+        self.tools = None if tools is None else (tools,) if isinstance(tools, str) else tuple(tools)
+        self.agents = tuple(agents)
+        self.workspace = None if workspace is None else str(Path(workspace).resolve())
+        self.memory = None if self.workspace is None else Memory(gate, self.workspace)
+        self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
+        self._check_agents()
+        if plans.RUN_PLAN.name not in gate.tools:  # now, so that any process with this agent can amend a plan
+            gate.add(plans.acceptance_tool())
+        if self.memory and REMEMBER not in gate.tools:
+            gate.add(self.memory.tool())
+
+    async def start(
+        self,
+        task: str,
+        *,
+        owner: Principal,
+        context: dict[str, Any] | None = None,
+        conversation: str | None = None,
+        mode: modes.Mode = "react",
+        screen: Screen | None = None,
+    ) -> Run:
+        """Work on a task until it is done, or waits for a person whom `screen` cannot ask.
+
+        A provider's error gives a `failed` run, which can be resumed. Cancelling the caller cancels the run.
+        """
+        if not isinstance(owner, Principal):
+            raise InvalidInput(f"The owner must be a Principal, not {type(owner).__name__}. Nothing ran.")
+        if mode not in get_args(modes.Mode):
+            raise InvalidInput(f"The mode is one of {', '.join(get_args(modes.Mode))}; not {mode!r}.")
+        if conversation is not None and not (isinstance(conversation, str) and _is_name(conversation)):
+            raise InvalidInput("A conversation's id is 1 to 200 printable characters. Nothing ran.")
+        id, role = new_id(), self._role()
+        run = Run(
+            id=id,
+            owner=owner,
+            agent=self.name,
+            version=self.version,
+            conversation=conversation or id,
+            workspace=self.workspace,
+            task=task,
+            mode=mode,
+            context=context or {},
+        )
+        try:
+            return await proceed(self.gate, role, *await self.gate.aio.run(self._begin, run), screen=screen)
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await self.cancel(id, by=owner)
+            raise
+
+    async def resume(
+        self, run_id: str, *, by: Principal, accept_version: bool = False, screen: Screen | None = None
+    ) -> Run:
+        """Carry on from the call where a run stopped. Only its owner may. A run that has ended is returned as it is.
+
+        Raises `InProgress` while another worker holds it, and `Conflict` if another version of the agent started it.
+        """
+        role = self._role()
+        try:
+            taken = await self.gate.aio.run(self._take, run_id, by, accept_version)
+            return taken if isinstance(taken, Run) else await proceed(self.gate, role, *taken, screen=screen)
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await self.cancel(run_id, by=by)
+            raise
+
+    async def get(self, run_id: str, *, by: Principal) -> Run:
+        """One of `by`'s runs as it stands, by its id or a unique prefix."""
+
+        def get() -> Run:
+            run = self._runs.get(run_id, by=by)
+            waiting = (State.PENDING, State.UNKNOWN)
+            return replace(run, pending=[r for r in Calls(self.gate, run).requests(*waiting) if r.state in waiting])
+
+        return await self.gate.aio.run(get)
+
+    async def cancel(self, run_id: str, *, by: Principal) -> Run:
+        """End a run with all its agents and open requests. A call that has started is not undone."""
+
+        def cancel() -> Run:
+            run = self._runs.get(run_id, by=by)
+            try:
+                hold = self._runs.take(run, lease=self.gate.limits.lease_seconds, force=True)
+            except InProgress:  # it has ended
+                return self._runs.get(run_id, by=by)
+            return endings.end(self.gate, Journal(hold), RunState.CANCELLED, "The task was cancelled.")
+
+        return await self.gate.aio.run(cancel)
+
+    async def compact(self, conversation: str, *, by: Principal) -> int:
+        """Summarise a conversation now, but for a turn that still waits. Gives the number of messages replaced."""
+        log, unsaved = conversation_log(conversation, by), deque[Entry]()
+        stored = await self.gate.aio.run(lambda: self._runs.entries(log))
+        transcript = Transcript(log, "", stored, unsaved)
+        if cut := compaction.turn_start(transcript, len(transcript.messages)):
+            await compaction.compact(transcript, self.model, cut)
+            if not await self.gate.aio.run(self._runs.append_at, len(stored), stored[-1][0], unsaved[0]):
+                raise InProgress("The conversation went on while it was being summarised, so it stays as it was.")
+        return cut
+
+    def worker(self, on_finish: Callable[[Run], object] | None = None) -> Worker:
+        """For `async with`: resumes this agent's runs as soon as they are decided. Leaving finishes the calls in hand.
+
+        `on_finish(run)`, sync or async, gets each run that ends or fails in this worker.
+        """
+
+        async def carry_on(hold: Hold, stopping: asyncio.Event) -> Run:
+            return await proceed(self.gate, self._role(), Journal(hold), None, stopping=stopping)
+
+        self._role()  # a wrong setup fails now, and not at the first decision
+        return Worker(self.gate, self.name, self.version, carry_on, workspace=self.workspace, on_finish=on_finish)
+
+    @property
+    def _runs(self) -> Runs:
+        return Runs(self.gate.ledger.db)
+
+    def _check_agents(self) -> None:
+        names = [agent.name for agent in self.agents]
+        for agent in self.agents:
+            if agent.gate is not self.gate:
+                raise SetupError(f"The agent {agent.name} must use the same gate as {self.name}, which calls it.")
+            taken = names.count(agent.name) > 1 or agent.name in self.gate.tools
+            if taken or not re.fullmatch(r"[\w-]{1,64}", agent.name, re.ASCII):
+                raise SetupError(
+                    f"As a tool, the agent {agent.name!r} needs a name of its own, of letters, digits, _ and -."
+                )
+
+    def _role(self, allowed: Collection[str] | None = None) -> Role:
+        """`allowed` are the tools of the agent that calls this one."""
+        known = self.gate.tools
+        if missing := set(self.tools or ()) - known.keys():
+            raise SetupError(f"The agent {self.name} lists the tool {min(missing)!r}, which its gate does not have.")
+        names = [name for name, tool in known.items() if tool.body] if self.tools is None else self.tools
+        tools = {
+            name: known[name]
+            for name in (*names, *([REMEMBER] if self.memory else ()))
+            if name != plans.RUN_PLAN.name and (allowed is None or name in allowed)
+        }
+        delegates = {
+            agent.name: modes.sub_agent(
+                agent.name,
+                agent.description or f"Hand a task to the agent {agent.name}, and get its answer.",
+                partial(agent._role, tools),
+            )
+            for agent in self.agents
+        }
+        instructions = f"{self.instructions}\n\n{self._notes}".strip()
+        return Role(self.name, self.model, instructions, tools, delegates, self.memory)
+
+    def _begin(self, run: Run) -> Opened:
+        gate, runs = self.gate, self._runs
+        task = _checked(gate.guards.apply("input", _checked(run.task, gate)), gate)
+        context = values.as_object(run.context, "The context", gate.limits)[0] if run.context else {}
+        run = replace(run, task=task, context=context)
+        log, unsaved, stored = conversation_log(run.conversation, run.owner), deque[Entry](), []
+        if run.conversation != run.id:
+            endings.make_way(gate, run.conversation, run.owner)
+            stored = runs.entries(log)
+        transcript = Transcript(log, run.id, stored, unsaved)
+        endings.tell_of_waiting(gate, run, transcript)
+        if self.memory:
+            told = "".join(message.text for message in transcript.messages if isinstance(message, UserMessage))
+            task = self.memory.remind(task, by=run.owner, told=told) + task
+        transcript.add(UserMessage(task))
+        hold = runs.create(run, list(unsaved), lease=gate.limits.lease_seconds)
+        unsaved.clear()
+        return Journal(hold, unsaved), transcript
+
+    def _take(self, run_id: str, by: Principal, accept_version: bool) -> Opened | Run:
+        run = self._runs.get(run_id, by=by)
+        if run.state.final:
+            return run
+        run = check_agent(run, self.name, self.version, self.workspace, accept_version=accept_version)
+        journal = Journal(self._runs.take(replace(run, owner=by), lease=self.gate.limits.lease_seconds))
+        return journal, journal.open()
+
+
+def _is_name(text: str) -> bool:
+    return 0 < len(text) <= 200 and text.isprintable()
+
+
+def _checked(task: object, gate: Gate) -> str:
+    if not isinstance(task, str) or not task.strip():
+        raise InvalidInput("A task is some text that says what to do. Nothing ran.")
+    if len(task) > (most := gate.limits.max_argument_bytes):
+        raise LimitExceeded(f"The task passes the limit of {most:,} bytes (SAYSO_MAX_ARGUMENT_BYTES). Nothing ran.")
+    return values.as_text(task)

@@ -1,0 +1,57 @@
+"""What a held run has yet to store.
+
+Entries wait here so that several share one commit. All are stored before the gate sees a call, so a crash can lose
+only results, which the requests of the run give again.
+"""
+
+import threading
+from collections import deque
+from typing import Any
+
+from msgspec.structs import replace
+
+from sayso.agent.transcript import Transcript
+from sayso.ledger.runs import Entry, Hold
+from sayso.records import Principal
+from sayso.records.messages import Usage
+from sayso.records.runs import Run, RunState
+
+
+def conversation_log(conversation: str, owner: Principal) -> str:
+    """Each person has their own conversations, whatever they are named."""
+    return f"{owner.name}\n{conversation}"
+
+
+class Journal:
+    """Every method but `spend` blocks on the database."""
+
+    def __init__(self, hold: Hold, unsaved: deque[Entry] | None = None) -> None:
+        self.hold = hold
+        self._unsaved = deque() if unsaved is None else unsaved
+        self._saving = threading.Lock()  # agents and reads that work side by side save from several threads
+
+    @property
+    def run(self) -> Run:
+        return self.hold.run
+
+    def open(self, log: str | None = None) -> Transcript:
+        """The transcript of a sub-agent's log, or else of the run's conversation."""
+        log = log or conversation_log(self.run.conversation, self.run.owner)
+        return Transcript(log, self.run.id, self.hold.runs.entries(log), self._unsaved)
+
+    def spend(self, usage: Usage, *, turns: int = 0) -> None:
+        used = self.run.usage
+        total = Usage(used.input_tokens + usage.input_tokens, used.output_tokens + usage.output_tokens)
+        self.hold.run = replace(self.run, turns=self.run.turns + turns, usage=total)
+
+    def save(self) -> None:
+        """Raises `InProgress` if the hold is lost."""
+        with self._saving:
+            if entries := list(self._unsaved.copy()):
+                self.hold.append(entries)
+                for _ in entries:  # only now, so that a failed write leaves no gap in a log
+                    self._unsaved.popleft()
+
+    def release(self, state: RunState, **details: Any) -> Run:
+        with self._saving:
+            return self.hold.release(state, list(self._unsaved), **details)

@@ -1,0 +1,150 @@
+"""A log of messages, read as a history that any provider accepts: each call is followed by exactly one result."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from itertools import takewhile
+
+import msgspec
+
+from sayso.agent import wording
+from sayso.ledger.runs import Entry
+from sayso.records import Record, State
+from sayso.records.errors import LedgerError
+from sayso.records.messages import Message, ModelMessage, ToolCall, ToolResult, UserMessage
+
+CHARACTERS_PER_TOKEN = 3  # on the safe side for prose, about right for code
+
+
+class Interim(Record, frozen=True, tag="interim"):
+    """Stands in for the result of an earlier run's call that still waits."""
+
+    text: str
+
+
+class Refusal(Record, frozen=True, tag="refusal"):
+    """Follows the result of a call that was refused, which holds back the later effects of its turn."""
+
+    state: State
+
+
+class Summary(Record, frozen=True, tag="summary"):
+    """Replaces every message before it."""
+
+    messages: tuple[Message, ...]
+
+
+Item = Message | Interim | Refusal | Summary
+
+_decode = msgspec.json.Decoder(list[Item]).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Transcript:
+    """One log, from the point of view of one run. What is added goes to `unsaved`, for the journal to store."""
+
+    def __init__(self, log: str, run: str, stored: Sequence[tuple[str, str]], unsaved: deque[Entry]) -> None:
+        self.messages: list[Message] = []  # of the whole conversation
+        self.own: list[Item] = []  # of this run, which no summary replaces
+        self.tokens = 0  # the provider's last count, plus an estimate of what came since
+        self._log, self._run, self._unsaved = log, run, unsaved
+        self._turns: Counter[str] = Counter()  # for each run, its replies that made calls
+        self._owed: dict[str, list[tuple[str, ToolCall]]] = {}  # for each run, its calls that have no result
+        self._open: list[ToolCall] = []  # the calls at the end of `messages` that have none there
+        self._caller = ""  # the run that made those
+        try:
+            items = _decode(f"[{','.join([body for _, body in stored])}]")
+        except msgspec.MsgspecError as error:
+            raise LedgerError(f"A stored conversation is damaged: {error}.") from None
+        for (author, body), item in zip(stored, items, strict=True):
+            self._apply(author, item, len(body))
+
+    def add(self, item: Item) -> None:
+        body = _encode(item).decode()
+        self._unsaved.append((self._log, body))
+        self._apply(self._run, item, len(body))
+
+    @property
+    def unanswered(self) -> list[tuple[str, ToolCall]]:
+        """This run's calls that have no result, each with a name made of its turn and its place in that turn."""
+        return list(self._owed.get(self._run, ()))
+
+    @property
+    def answer(self) -> str | None:
+        last = next((item for item in reversed(self.own) if not isinstance(item, Summary)), None)
+        return last.text if isinstance(last, ModelMessage) and not last.calls else None
+
+    @property
+    def turn_refusals(self) -> set[State]:
+        turn = takewhile(lambda item: not isinstance(item, ModelMessage), reversed(self.own))
+        return {item.state for item in turn if isinstance(item, Refusal)}
+
+    @property
+    def step_failed(self) -> bool:
+        """Whether a call went without a person's approval. After a denial there may be a way that is allowed."""
+        return any(isinstance(item, Refusal) and item.state is not State.DENIED for item in self.own)
+
+    @property
+    def open_places(self) -> list[tuple[str, str]]:
+        """For each call at the end of the messages that has no result there: its run, and its name in that run."""
+        owed = self._owed.get(self._caller, [])[-len(self._open) :] if self._open else []
+        return [(self._caller, place) for place, _ in owed]
+
+    def results(self, tool: str) -> list[ToolResult]:
+        """What this run's calls of one tool have returned so far."""
+        calls = [call for item in self.own if isinstance(item, ModelMessage) for call in item.calls]
+        results = [item for item in self.own if isinstance(item, ToolResult)]
+        return [result for call, result in zip(calls, results, strict=False) if call.name == tool]
+
+    def waiting(self) -> list[ToolCall]:
+        """The calls of any run that still have no result of their own."""
+        return [call for calls in self._owed.values() for _, call in calls]
+
+    def history(self) -> list[Message]:
+        """What the model is sent."""
+        self._close_turn()
+        if isinstance(self.messages[-1], ModelMessage):  # a later run of the conversation has answered since
+            return [*self.messages, UserMessage(wording.CARRY_ON)]
+        return self.messages
+
+    def _apply(self, run: str, item: Item, size: int) -> None:
+        if run == self._run:
+            self.own.append(item)
+        self.tokens += size // CHARACTERS_PER_TOKEN
+        if isinstance(item, UserMessage):
+            self._say(item)
+        elif isinstance(item, ModelMessage):
+            self._say(item)
+            if item.calls:
+                turn = self._turns[run] = self._turns[run] + 1
+                self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(item.calls)]
+                self._open, self._caller = list(item.calls), run
+            if item.usage.input_tokens:
+                self.tokens = item.usage.input_tokens + item.usage.output_tokens
+        elif isinstance(item, ToolResult):
+            _, call = self._owed[run].pop(0)
+            if self._open and self._caller == run:
+                del self._open[0]
+                self.messages.append(item)
+            else:
+                self._say(UserMessage(wording.describe_late(call.name, item.text)))
+        elif isinstance(item, Interim) and self._open:
+            self.messages.append(ToolResult(self._open.pop(0).id, item.text))
+        elif isinstance(item, Summary):
+            self.messages, self.tokens = list(item.messages), size // CHARACTERS_PER_TOKEN
+            self._open = _open_calls(item.messages)
+
+    def _say(self, message: Message) -> None:
+        if self._open:
+            self._close_turn()
+        self.messages.append(message)
+
+    def _close_turn(self) -> None:
+        self.messages += [ToolResult(call.id, wording.UNANSWERED) for call in self._open]
+        self._open = []
+
+
+def _open_calls(messages: Sequence[Message]) -> list[ToolCall]:
+    for answered, message in enumerate(reversed(messages)):
+        if not isinstance(message, ToolResult):
+            return list(message.calls[answered:]) if isinstance(message, ModelMessage) else []
+    return []
