@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from sayso.records.errors import SetupError
 from sayso.search.embeddings import Embedder, embedder
-from sayso.search.words import TOKENIZER, expression, spaced
+from sayso.search.words import TOKENIZER, expression, indexable
 
 CANDIDATES = 300
-_MEANING = 0.5  # its share of a score
+_MEANING = 0.6  # its share of a score
 
 
 def fuse(by_words: Mapping[int, float], by_meaning: Mapping[int, float]) -> dict[int, float]:
@@ -34,7 +34,7 @@ def rank(query: str, texts: Sequence[str]) -> list[int]:
         return list(range(len(texts)))
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(text, tokenize='{TOKENIZER}')")
-        db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", enumerate(map(spaced, texts)))
+        db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", enumerate(map(indexable, texts)))
         by_words = dict(db.execute("SELECT rowid, -rank FROM texts(?)", [expression(query)]))
     try:
         model = embedder()

@@ -7,6 +7,7 @@ TOKENIZER = "porter unicode61"
 
 # Between the humps of camelCase and HTTPServer, and round each character of scripts that are written without spaces.
 _HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_HUMPED = re.compile(r"(?<![A-Za-z0-9])(?:[A-Z]*+[a-z0-9]++[A-Z]|[A-Z]{2,}+[a-z])[A-Za-z0-9]*")
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _FILLER = frozenset(
     re.findall(
@@ -23,6 +24,11 @@ def spaced(text: str) -> str:
     """The text with its identifiers split. The tokenizer itself splits at underscores."""
     text = _HUMP.sub(lambda hump: " " + hump[0], text)
     return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+
+
+def indexable(text: str) -> str:
+    """The split text, and the split words whole as well, so that `postgresql` finds PostgreSQL."""
+    return " ".join([spaced(text), *_HUMPED.findall(text)])
 
 
 def words(text: str) -> list[str]:

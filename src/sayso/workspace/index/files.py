@@ -10,7 +10,7 @@ import rignore
 from sayso import settings
 from sayso.policy.paths import is_secret
 
-_NEVER_SOURCE = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"]
+_NEVER_SOURCE = ["!.git", "!.hg/", "!.svn/", "!.venv/", "!node_modules/", "!__pycache__/"]
 
 
 class LeftOut(Exception):
@@ -23,7 +23,12 @@ def walk(root: Path) -> Iterator[str]:
     own = tuple(os.path.join(folder, "") for folder in folders if folder not in root.parents)
     start = len(os.path.join(root, ""))
     entries = rignore.walk(
-        root, ignore_hidden=False, read_parents_ignores=False, require_git=False, additional_ignores=_NEVER_SOURCE
+        root,
+        ignore_hidden=False,
+        read_ignore_files=False,
+        read_parents_ignores=False,
+        require_git=False,
+        overrides=_NEVER_SOURCE,
     )
     while True:
         try:
@@ -31,7 +36,7 @@ def walk(root: Path) -> Iterator[str]:
             mode = os.lstat(path).st_mode
         except StopIteration:
             return
-        except OSError:  # a folder that may not be read, or a file that has just gone
+        except (OSError, ValueError):  # a folder that may not be read, a file just gone, a name that is not text
             continue
         if stat.S_ISREG(mode) and not path.startswith(own) and not is_secret(path):
             yield path[start:].replace(os.sep, "/")

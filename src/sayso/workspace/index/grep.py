@@ -25,12 +25,11 @@ def grep(root: Path, pattern: str, *, regex: bool, under: str) -> Iterator[str]:
             f"Not a valid regular expression: {reason}. There is no lookaround or backreference."
         ) from None
     for path in sorted(path for path in walk(root) if not under or f"{path}/".startswith(f"{under}/")):
-        shown = path.encode(errors="replace").decode()
         try:
             data = read(root / path, _MOST_BYTES)
         except LeftOut as why:
             if str(why) != "binary":
-                yield f"{shown}: not searched ({why})"
+                yield f"{path}: not searched ({why})"
             continue
         number, start, position = 1, 0, 0
         while position < len(data) and (found := compiled.search(data, position)):
@@ -42,4 +41,4 @@ def grep(root: Path, pattern: str, *, regex: bool, under: str) -> Iterator[str]:
             position = data.find(b"\n", at) + 1 or len(data)
             left, right = max(start, at - _MARGIN), min(position, at + 2 * _MARGIN)
             line = data[left:right].decode(errors="replace").rstrip("\n")
-            yield f"{shown}:{number}: {'…' * (left > start)}{line}{'…' * (right < position - 1)}"
+            yield f"{path}:{number}: {'…' * (left > start)}{line}{'…' * (right < position - 1)}"

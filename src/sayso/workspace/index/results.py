@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sayso.records import Record
 from sayso.search.words import keywords
 
-_SUPPORT = 0.25  # what a file's next chunks add to its best one
+_SUPPORT = 0.5  # what a file's next chunks add to its best one
 _REPEAT = 0.6  # what each further hit in one file is worth
 _SHOWN_LINES = 8
 _SHOWN_WIDTH = 200

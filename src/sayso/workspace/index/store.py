@@ -8,7 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from sayso.search.ranking import CANDIDATES
-from sayso.search.words import TOKENIZER, expression, spaced
+from sayso.search.words import TOKENIZER, expression, indexable, spaced
 from sayso.workspace.index.chunks import Chunk
 
 VERSION = 1  # part of the file's name: raise it when the schema, the chunks or what is embedded change
@@ -24,7 +24,7 @@ CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(path, names, body, text UNINDEXED, tokenize='{TOKENIZER}');
 """
 _UNDER = "(:under = '' OR chunks.path = :under OR substr(chunks.path, 1, length(:under) + 1) = :under || '/')"
-_WEIGHTS = "4.0, 4.0, 1.0"  # of a word in the path, in a definition's name, and elsewhere
+_WEIGHTS = "4.0, 2.0, 1.0"  # of a word in the path, in a definition's name, and elsewhere
 
 
 class Store:
@@ -62,7 +62,7 @@ class Store:
                     run("UPDATE chunks SET start = ? WHERE id = ?", [chunk.start, id])
                 continue
             id = run("INSERT INTO chunks VALUES (NULL, ?, ?, ?)", [path, chunk.start, digest]).lastrowid
-            row = [id, *map(spaced, (path, " ".join(chunk.names), chunk.text)), chunk.text]
+            row = [id, spaced(path), spaced(" ".join(chunk.names)), indexable(chunk.text), chunk.text]
             run("INSERT INTO texts (rowid, path, names, body, text) VALUES (?, ?, ?, ?, ?)", row)
         gone = [[id] for same in old.values() for id, _ in same]
         for table in ("chunks", "texts", "vectors"):
@@ -86,9 +86,9 @@ class Store:
         return [id for (id,) in self._db.execute("SELECT id FROM chunks EXCEPT SELECT id FROM vectors")]
 
     def searchable(self, id: int) -> tuple[str, str, str] | None:
-        """A chunk's path, names and body with their identifiers split, unless it has gone."""
+        """A chunk's path, names and text, unless it has gone."""
         row: tuple[str, str, str] | None
-        row = self._db.execute("SELECT path, names, body FROM texts WHERE rowid = ?", [id]).fetchone()
+        row = self._db.execute("SELECT path, names, text FROM texts WHERE rowid = ?", [id]).fetchone()
         return row
 
     def put_vector(self, id: int, vector: bytes) -> None:

@@ -27,7 +27,6 @@ def update(store: Store, root: Path, progress: Progress = quietly, deadline: flo
     for path in walk(root):
         now = stamp(f"{top}/{path}")
         text = str(now) if isinstance(now, tuple) else ""  # too fresh to trust: read it again next time
-        path = path.encode(errors="replace").decode()
         if known.pop(path, None) != text or not text:
             changed[path] = text
     if known:
