@@ -1,0 +1,207 @@
+"""A change set as a person reads it: what would be lost first, and what is bulky in one line."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from sayso.records import Change
+from sayso.workspace import diffs
+from sayso.workspace.changes import git
+from sayso.workspace.changes.kinds import Part, controls_git, part_of
+from sayso.workspace.changes.store import Store
+from sayso.workspace.changes.tree import Entry, Node, is_folder, same, same_content
+
+_Kind = Literal["created", "changed", "deleted"]
+_VERBS: dict[_Kind, str] = {"deleted": "deletes", "changed": "changes", "created": "creates"}
+_LISTED = 8  # a folder that comes or goes with more files than this takes one line
+_DIFF_FILE, _DIFF_TOTAL = 2**20, 4 * 2**20
+_PACKAGES = re.compile(r"(?:.*?/)??(?:node_modules|\.?venv|site-packages|\.tox|\.nox)(?=/|$)", re.DOTALL)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shown(path: str) -> str:
+    """A name as valid text on one line."""
+    return os.fsencode(path).decode(errors="backslashreplace").replace("\n", "\\n")
+
+
+def named(paths: Iterable[str], most: int = 3) -> str:
+    names = sorted(paths)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + rest
+
+
+def kind_of(entry: Entry) -> _Kind:
+    return "created" if entry.before is None else "deleted" if entry.after is None else "changed"
+
+
+class Account:
+    """`summary` and `changes` for entries whose contents are saved, made before they are applied."""
+
+    def __init__(self, store: Store, root: str, entries: Sequence[Entry], *, judge_losses: bool = True) -> None:
+        self._store, self._root = store, root
+        self._diff_budget = _DIFF_TOTAL
+        entries = sorted((entry for entry in entries if not same(entry.before, entry.after)), key=lambda e: e.name)
+        control, repository, caches, files = self._sort(entries)
+        doomed = [e for e in files if judge_losses and _is_leaf(e.before) and not same_content(e.before, e.after)]
+        doomed = [entry for entry in doomed if part_of(entry.path) != Part.PACKAGES]
+        held = git.recoverable(store, root, entries, doomed)
+        self._losses = {
+            entry.name: "uncommitted changes" if entry.name in held else "not in git"
+            for entry in doomed
+            if not held.get(entry.name)
+        }
+        of_git = [*(self._line(entry, "git runs or obeys this") for entry in control), *self._repository(repository)]
+        lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
+        lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
+        if cached := sum(map(_is_file, caches)):
+            lines.append(Change("changed", "caches", count(cached, "file")))
+        self.changes = tuple(lines)
+        self.summary = self._summary(files, bool(of_git), bool(caches))
+
+    @staticmethod
+    def _sort(entries: list[Entry]) -> tuple[list[Entry], list[Entry], list[Entry], list[Entry]]:
+        control, repository, caches, files = [], [], [], []
+        for entry in entries:
+            part = part_of(entry.path)
+            if part == Part.GIT and controls_git(entry.path) and _is_file(entry):
+                control.append(entry)
+            elif entry.path.partition("/")[0] == ".git":
+                repository.append(entry)
+            elif part == Part.CACHE:
+                caches.append(entry)
+            else:
+                files.append(entry)
+        return control, repository, caches, files
+
+    def _summary(self, files: list[Entry], of_git: bool, caches: bool) -> str:
+        leaves = [entry for entry in files if _is_file(entry)]
+        totals = Counter(map(kind_of, leaves or files))
+        lost = Counter(kind_of(entry) for entry in leaves if entry.name in self._losses)
+        parts = []
+        for kind, verb in _VERBS.items():
+            if total := totals[kind]:
+                which = "" if total == 1 else f"{lost[kind]:,} of them "
+                loss = f", {which}not in git" if lost[kind] else ""
+                parts.append(f"{verb} {count(total, 'file' if leaves else 'folder')}{loss}")
+        if of_git:
+            parts.append("changes the git repository")
+        return "; ".join(parts) or ("changes only caches" if caches else "changes nothing")
+
+    def _lines(self, files: list[Entry]) -> Iterator[Change]:
+        whole = {entry.path for entry in files if kind_of(entry) != "changed" and not _is_file(entry)}
+        groups: dict[str, list[Entry]] = defaultdict(list)
+        for entry in files:
+            groups[_group_of(entry.path, whole)].append(entry)
+        for folder, members in groups.items():
+            leaves = [entry for entry in members if _is_file(entry)]
+            if len(leaves) <= _LISTED:
+                yield from map(self._line, leaves or members[:1])
+                continue
+            # What is lost is named even so, unless that would be a long list again.
+            lost = [entry for entry in leaves if entry.name in self._losses]
+            named_apart = len(lost) <= _LISTED
+            note = count(len(leaves), "file") + ("" if named_apart else f", {len(lost):,} not in git")
+            kind = kind_of(members[0]) if folder in whole else "changed"
+            listing = "".join(self._listed(entry) for entry in leaves)
+            yield Change(kind, f"{shown(folder)}/", note, lost=not named_apart, diff=listing)
+            if named_apart:
+                yield from map(self._line, lost)
+
+    def _listed(self, entry: Entry) -> str:
+        """A summed-up folder's file, as `v` shows it."""
+        if part_of(entry.path) == Part.WORK and entry.after and (diff := self._line(entry).diff):
+            return diff
+        sign = {"created": "+", "changed": " ", "deleted": "-"}[kind_of(entry)]
+        loss = f"  ({self._losses[entry.name]})" if entry.name in self._losses else ""
+        return f"{sign}{shown(entry.path)}{loss}\n"
+
+    def _line(self, entry: Entry, remark: str = "") -> Change:
+        before, after = entry.before, entry.after
+        line = Change(kind_of(entry), shown(entry.path) + ("" if _is_file(entry) else "/"))
+        files = [node for node in (before, after) if node and node.kind == "file"]
+        if files and not same_content(before, after):
+            weight = sum(node.size for node in files)
+            if all(node.digest for node in files) and weight <= min(_DIFF_FILE, self._diff_budget):
+                self._diff_budget -= weight
+                line = replace(diffs.change(line.path, self._read(before), self._read(after)), kind=line.kind)
+            else:
+                line = replace(line, note=diffs.size(files[-1].size))
+        notes = [self._losses.get(entry.name, ""), remark, line.note]
+        if after and after.kind == "link":
+            notes.append(f"link to {shown(os.fsdecode(after.target))}")
+        elif before and after and before.kind != after.kind:
+            notes.append(f"{before.kind} becomes {after.kind}")
+        elif before and after and before.mode != after.mode:
+            notes.append(f"mode {before.mode:o} to {after.mode:o}")
+        elif after and after.kind == "file" and after.mode & 0o6000:
+            notes.append(f"mode {after.mode:o}")
+        return replace(line, note=", ".join(filter(None, notes)), lost=entry.name in self._losses)
+
+    def _read(self, node: Node | None) -> bytes | None:
+        return self._store.read(node) if node and node.digest else None
+
+    def _repository(self, entries: list[Entry]) -> Iterator[Change]:
+        """.git in git's own words: branches, commits and staged files."""
+        by_path = {entry.path: entry for entry in entries}
+        if (top := by_path.get(".git")) and kind_of(top) != "changed":
+            gone = top.after is None
+            yield Change(kind_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
+            return
+        lines = [
+            self._reference(e, by_path) for e in entries if re.match(r"\.git/(HEAD$|refs/)", e.path) and _is_file(e)
+        ]
+        if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
+            lines.append(Change("changed", "git: staged files", named(paths or ())))
+        if packed := by_path.get(".git/packed-refs"):
+            lines.append(self._line(packed, "branches and tags"))
+        if gone_objects := sum(e.path.startswith(".git/objects/") and _is_file(e) and not e.after for e in entries):
+            lines.append(Change("deleted", "git: objects", count(gone_objects, "file")))
+        yield from lines
+        routine = r"\.git/(objects/|refs/|index$|HEAD$|packed-refs$|[A-Z_]+_(HEAD|EDITMSG)$" + (
+            "|logs/)" if lines else ")"
+        )
+        if rest := [entry.path[5:] for entry in entries if _is_file(entry) and not re.match(routine, entry.path)]:
+            yield Change("changed", ".git/", named(rest))
+
+    def _reference(self, entry: Entry, by_path: dict[str, Entry]) -> Change:
+        reference = entry.path.removeprefix(".git/")
+        name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
+        old, new = (_target(self._read(node)) for node in (entry.before, entry.after))
+        note = f"{old} to {new}" if old and new else new or f"was {old}"
+        if log := by_path.get(f".git/logs/{reference}"):
+            earlier, now = self._read(log.before) or b"", self._read(log.after) or b""
+            if reference != "HEAD" and now.startswith(earlier):
+                steps = [step.partition("\t")[2] for step in now[len(earlier) :].decode(errors="replace").splitlines()]
+                note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
+        return Change(kind_of(entry), f"git: {shown(name)}", note)
+
+
+def _target(content: bytes | None) -> str:
+    text = (content or b"").decode(errors="replace").strip()
+    return text.removeprefix("ref: ").removeprefix("refs/heads/")[:80] if text.startswith("ref: ") else text[:7]
+
+
+def _group_of(path: str, whole: set[str]) -> str:
+    """The outermost folder that comes or goes with this path, or that holds packages; else the path itself."""
+    packages = _PACKAGES.match(path)
+    end = path.find("/", 1)
+    while end > 0:
+        if path[:end] in whole or (packages and end == packages.end()):
+            return path[:end]
+        end = path.find("/", end + 1)
+    return path
+
+
+def _is_leaf(node: Node | None) -> bool:
+    return node is not None and not is_folder(node)
+
+
+def _is_file(entry: Entry) -> bool:
+    return _is_leaf(entry.before) or _is_leaf(entry.after)

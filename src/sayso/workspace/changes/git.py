@@ -1,0 +1,94 @@
+"""What git knows of a change set. It only reads the repository, with commands that run none of its hooks or filters."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+from sayso.workspace.changes.store import Store
+from sayso.workspace.changes.tree import Entry, Node
+
+INDEX = ".git/index"
+
+
+def ask(root: str, *arguments: str, input: bytes = b"", index: str | None = None) -> bytes | None:
+    """git's answer, or None with no git, no repository or an error."""
+    environment = os.environ | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+    if index:
+        environment["GIT_INDEX_FILE"] = index
+    command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]
+    try:
+        done = subprocess.run(command, cwd=root, env=environment, input=input, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout if done.returncode == 0 else None
+
+
+def _staged(store: Store, root: str, index: Node | None) -> set[bytes] | None:
+    """A saved index's entries, without the file times that git keeps there for speed. None if it cannot be read."""
+    if index is None:
+        return set()
+    if not store.has(index):
+        return None
+    with tempfile.NamedTemporaryFile(dir=store.folder) as file:
+        file.write(store.read(index))
+        file.flush()
+        return _listing(root, file.name)
+
+
+def _listing(root: str, index: str | None = None) -> set[bytes] | None:
+    listing = ask(root, "ls-files", "--stage", "-v", "-z", index=index)
+    return None if listing is None else set(listing.split(b"\0")[:-1])
+
+
+def only_refreshed(store: Store, root: str, path: str, expected: Node | None) -> bool:
+    """Whether `path` is git's index, and stages the same as the saved one."""
+    if path != INDEX or expected is None:
+        return False
+    return (now := _listing(root)) is not None and now == _staged(store, root, expected)
+
+
+def restaged(store: Store, root: str, index: Entry) -> set[str] | None:
+    """The paths that a change of the index stages or unstages. None if either side cannot be read."""
+    old, new = _staged(store, root, index.before), _staged(store, root, index.after)
+    if old is None or new is None:
+        return None
+    return {os.fsdecode(row.partition(b"\t")[2]) for row in old ^ new}
+
+
+def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Sequence[Entry]) -> dict[bytes, bool]:
+    """For each doomed file that git tracks or stores: whether git will hold its present contents after `entries`."""
+    gone = {entry.path for entry in entries if entry.after is None}
+    if not doomed or ".git/objects" in gone or not os.path.exists(os.path.join(root, ".git")):
+        return {}
+    doomed = [entry for entry in doomed if not re.search(rb"[\r\n]|^/|^\d:", entry.name)]
+    index_stays = all(entry.path != INDEX for entry in entries)
+    places = (b"HEAD:", b":") if index_stays else (b"HEAD:",)
+    questions = b"".join(place + entry.name + b"\n" for entry in doomed for place in places)
+    answers = iter((ask(root, "cat-file", "--batch-check=%(objectname)", input=questions) or b"").split(b"\n"))
+    # New objects are what a commit or a stash keeps.
+    added = {e.name[13:].replace(b"/", b"") for e in entries if e.path.startswith(".git/objects/") and not e.before}
+    found = {}
+    for entry in doomed:
+        known = {answer for _ in places if (answer := next(answers, b"")) and b" " not in answer}
+        if (known or added) and entry.before:
+            ids = _object_ids(store, entry.before)
+            held = not (ids.isdisjoint(known) and ids.isdisjoint(added))
+            if known or held:
+                found[entry.name] = held
+    return found
+
+
+def _object_ids(store: Store, node: Node) -> set[bytes]:
+    """The names that git could have for these contents, with either hash and either line ending."""
+    if node.kind == "file" and (not node.digest or node.size > 64 * 2**20):
+        return set()
+    content = store.read(node) if node.kind == "file" else node.target
+    blobs = [b"blob %d\0%b" % (len(form), form) for form in {content, content.replace(b"\r\n", b"\n")}]
+    return {hashlib.new(kind, blob).hexdigest().encode() for kind in ("sha1", "sha256") for blob in blobs}
+
+
+def is_pushed(root: str, commit: str) -> bool:
+    return bool(ask(root, "for-each-ref", "--count=1", f"--contains={commit}", "refs/remotes"))
