@@ -1,7 +1,5 @@
 """Takes back a turn, as a gated tool whose own changes are a turn in their turn."""
 
-import hashlib
-import os
 import time
 from collections.abc import Sequence
 
@@ -9,13 +7,11 @@ from msgspec.structs import replace
 
 from sayso.gate import ToolContext
 from sayso.records import Access, Alternative, Preview, Record, ToolFailed
-from sayso.workspace.changes import git
-from sayso.workspace.changes.account import Account, count, named
-from sayso.workspace.changes.journal import BUDGET, Journal, new_heading, restorable, uncovered
-from sayso.workspace.changes.kinds import Part, is_git_object, part_of
+from sayso.workspace.changes.account import Account, count, is_file, named
+from sayso.workspace.changes.journal import Journal, new_heading
+from sayso.workspace.changes.kinds import Part, part_of
+from sayso.workspace.changes.reversal import Reversal
 from sayso.workspace.changes.store import Heading
-from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
-from sayso.workspace.reading import explained
 
 _OVERWRITE = Alternative("overwrite the later changes too", {"overwrite": True})
 
@@ -27,10 +23,6 @@ class Turn(Record, frozen=True):
     at: float
     titles: tuple[str, ...]  # its commands and file tools
 
-    @property
-    def short_id(self) -> str:
-        return self.id[:8]
-
     def __str__(self) -> str:
         first = " ".join(self.titles[0].split())
         more = f" and {count(len(self.titles) - 1, 'other call')}" if len(self.titles) > 1 else ""
@@ -41,15 +33,23 @@ class Undo:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._store = journal, journal.store
 
-    def find(self, prefix: str | None = None) -> Turn:
-        """The turn whose id starts so, by default the last."""
+    def find(self, which: str = "") -> Turn:
+        """A turn by its id or its number in `list`, by default the last."""
         turns = self.list()
-        found = turns[:1] if prefix is None else [turn for turn in turns if turn.id.startswith(prefix)]
-        if len(found) == 1:
-            return found[0]
         if not turns:
             raise ToolFailed("There is nothing to undo: no change to this workspace is saved. No file was changed.")
-        raise ToolFailed(f"{count(len(found), 'saved turn')} start with {prefix!r}. See `sayso undo list`.")
+        for number, turn in enumerate(turns, 1):
+            if (which or "1") in (str(number), turn.id):
+                return turn
+        raise ToolFailed(f"There is no turn {which!r} to undo. The list has the numbers 1 to {len(turns)}.")
+
+    def listing(self) -> str:
+        """`list`, for people."""
+        lines = (
+            f"{number:>3}  {time.strftime('%b %d %H:%M', time.localtime(turn.at))}  {turn}"
+            for number, turn in enumerate(self.list(), 1)
+        )
+        return "\n".join(lines) or "There is nothing to undo."
 
     def news(self, conversation: str) -> str:
         """What the model of this conversation has yet to hear of undos, from any process. Each is told once."""
@@ -69,7 +69,7 @@ class Undo:
     def preview(self, turn: str, overwrite: bool) -> Preview:
         with self._journal.locked():
             found = self.find(turn)
-            plan = _Plan(self._journal, self._headings(found), overwrite)
+            plan = Reversal(self._journal, self._headings(found), overwrite)
             account = Account(self._store, self._journal.root, plan.entries, judge_losses=False)
         summary = f"Takes back `{found}`: {account.summary}"
         alternative = _OVERWRITE if plan.later and not overwrite else None
@@ -80,10 +80,10 @@ class Undo:
         with self._journal.locked():
             found = self.find(turn)
             headings = self._headings(found)
-            plan = _Plan(self._journal, headings, overwrite)
+            plan = Reversal(self._journal, headings, overwrite)
             if plan.binding != ctx.preview.binding:
                 raise ToolFailed("The files changed just as this was to be undone, so nothing was. Ask again.")
-            paths = [entry.path for entry in plan.entries if part_of(entry.path) == Part.WORK]
+            paths = [entry.path for entry in plan.entries if part_of(entry.path) == Part.WORK and is_file(entry)]
             restored = f", restoring {named(paths, 10)}" if paths else ""
             told = " ".join(
                 [f"Took back `{found}`{restored}." if plan.entries else "Nothing was undone.", *plan.warnings]
@@ -107,107 +107,3 @@ class Undo:
                     earlier = turns.pop(heading.turn).titles if heading.turn in turns else ()
                     turns[heading.turn] = Turn(heading.turn, heading.at, (*earlier, heading.title))
         return [*reversed(turns.values())]
-
-
-class _Plan:
-    """The entries that lead from today's tree back to the one before a turn, and what they leave out."""
-
-    def __init__(self, journal: Journal, headings: Sequence[Heading], overwrite: bool) -> None:
-        self._journal, self._store, self._tree = journal, journal.store, Tree(journal.root)
-        self._done, interrupted = self._joined(headings)
-        self._in_the_way: list[str] = []
-        with explained("Cannot look at the workspace"), self._store.transaction():
-            self._now = {path: node for path in self._done if (node := self._tree.node(path))}
-            wanted = [entry for entry in self._done.values() if self._is_wanted(entry)]
-            missing = [e.path for e in wanted if e.before and e.before.digest and not self._store.has(e.before)]
-            if missing:
-                raise ToolFailed(f"Cannot undo: the saved copy of {named(missing)} is gone. No file was changed.")
-            self._store.save_files(journal.root, self._now, BUDGET)
-            wanted = [entry for entry in wanted if not same(self._now.get(entry.path), entry.before)]
-            later = {entry.path for entry in wanted if entry.path in interrupted or self._has_moved_on(entry)}
-            kept = {path for path in later if not overwrite}
-            if any(part_of(path) == Part.GIT for path in kept):  # half of a commit taken back is worse than none
-                kept |= {entry.path for entry in wanted if part_of(entry.path) == Part.GIT}
-            self.entries = self._feasible([e for e in wanted if e.path not in kept and restorable(e)])
-        self.later = [path for path in later if part_of(path) != Part.CACHE]
-        self.warnings = [*self._warnings(overwrite), *uncovered(wanted), *uncovered(self.entries)]
-        # An editor that refreshes git's index changes nothing that was shown.
-        shown = [(e.name, (e.path != git.INDEX or e.path in later) and _identity(e.before)) for e in self.entries]
-        self.binding = hashlib.sha256(repr(sorted(shown)).encode()).hexdigest()
-
-    def _joined(self, headings: Sequence[Heading]) -> tuple[dict[str, Entry], set[str]]:
-        """The turn as one change set, and the paths that somebody else changed between two of its calls."""
-        done: dict[str, Entry] = {}
-        interrupted = set()
-        for heading in headings:
-            for entry in self._store.entries(heading.id):
-                if earlier := done.get(entry.path):
-                    if not same(earlier.after, entry.before) and entry.path != git.INDEX:
-                        interrupted.add(entry.path)
-                    entry = replace(entry, before=earlier.before)
-                done[entry.path] = entry
-        return done, interrupted
-
-    def _is_wanted(self, entry: Entry) -> bool:
-        if same(entry.before, entry.after):
-            return False
-        # Other commits may need an object by now, and what a remote has is no less true after an undo.
-        stays = is_git_object(entry.path) or entry.path.startswith((".git/refs/remotes/", ".git/logs/refs/remotes/"))
-        return not (stays and entry.path in self._now)
-
-    def _has_moved_on(self, entry: Entry) -> bool:
-        if same(self._now.get(entry.path), entry.after):
-            return False
-        return not git.only_refreshed(self._store, self._tree.root, entry.path, entry.after)
-
-    def _feasible(self, wanted: list[Entry]) -> list[Entry]:
-        """Leave a folder that holds something else, and whatever would have to go through a link or a file."""
-        going: dict[str, Node | None] = {}
-        for entry in sorted(wanted, key=lambda entry: entry.name, reverse=True):
-            path, now = entry.path, self._now.get(entry.path)
-            if is_folder(now) and not is_folder(entry.before):
-                inside = (f"{path}/{name}" for name in os.listdir(self._tree.place(path)))
-                if not all(child in going for child in inside):
-                    self._in_the_way += [path] if entry.before else []
-                    continue
-            going[path] = _dated(entry.before, now)
-        for path in sorted(going):
-            if going[path] and not self._make_room(os.path.dirname(path), going):
-                self._in_the_way.append(path)
-                del going[path]
-        return [Entry(os.fsencode(path), self._now.get(path), node) for path, node in going.items()]
-
-    def _make_room(self, folder: str, going: dict[str, Node | None]) -> bool:
-        if folder in going:
-            return is_folder(going[folder])
-        if folder in ("", "/") or (node := self._tree.node(folder)):
-            return folder in ("", "/") or is_folder(node)
-        if fits := self._make_room(os.path.dirname(folder), going):
-            going[folder] = Node("folder", 0o755)
-        return fits
-
-    def _warnings(self, overwrite: bool) -> list[str]:
-        warnings = []
-        if self.later:
-            names = named({"the git repository" if part_of(path) == Part.GIT else path for path in self.later}, 10)
-            warnings.append(f"Changed since, and {'overwritten' if overwrite else 'left alone'}: {names}.")
-        if self._in_the_way:
-            warnings.append(f"Not restored, since something newer is in the way: {named(self._in_the_way)}.")
-        for entry in self.entries:
-            if entry.path.startswith(".git/refs/heads/") and entry.before and entry.before.digest:
-                commit = self._store.read(entry.before).decode(errors="replace").strip()
-                is_its_own = entry.after or f".git/objects/{commit[:2]}/{commit[2:]}" in self._done
-                if is_its_own and git.is_pushed(self._tree.root, commit):
-                    warnings.append(f"Commit {commit[:7]} is already pushed, and stays on the remote.")
-        return warnings
-
-
-def _dated(old: Node | None, now: Node | None) -> Node | None:
-    """Contents that replace others count as new, or a build would not notice them."""
-    if old and now and old.kind == "file" and not same_content(old, now):
-        return replace(old, mtime=time.time_ns())
-    return old
-
-
-def _identity(node: Node | None) -> object:
-    return node and (node.kind, node.mode, node.digest or node.mtime, node.target)

@@ -60,7 +60,7 @@ class Account:
         of_git = [*(self._line(entry, "git runs or obeys this") for entry in control), *self._repository(repository)]
         lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
         lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
-        if cached := sum(map(_is_file, caches)):
+        if cached := sum(map(is_file, caches)):
             lines.append(Change("changed", "caches", count(cached, "file")))
         self.changes = tuple(lines)
         self.summary = self._summary(files, bool(of_git), bool(caches))
@@ -70,7 +70,7 @@ class Account:
         control, repository, caches, files = [], [], [], []
         for entry in entries:
             part = part_of(entry.path)
-            if part == Part.GIT and controls_git(entry.path) and _is_file(entry):
+            if part == Part.GIT and controls_git(entry.path) and is_file(entry):
                 control.append(entry)
             elif entry.path.partition("/")[0] == ".git":
                 repository.append(entry)
@@ -81,7 +81,7 @@ class Account:
         return control, repository, caches, files
 
     def _summary(self, files: list[Entry], of_git: bool, caches: bool) -> str:
-        leaves = [entry for entry in files if _is_file(entry)]
+        leaves = [entry for entry in files if is_file(entry)]
         totals = Counter(map(kind_of, leaves or files))
         lost = Counter(kind_of(entry) for entry in leaves if entry.name in self._losses)
         parts = []
@@ -95,12 +95,12 @@ class Account:
         return "; ".join(parts) or ("changes only caches" if caches else "changes nothing")
 
     def _lines(self, files: list[Entry]) -> Iterator[Change]:
-        whole = {entry.path for entry in files if kind_of(entry) != "changed" and not _is_file(entry)}
+        whole = {entry.path for entry in files if kind_of(entry) != "changed" and not is_file(entry)}
         groups: dict[str, list[Entry]] = defaultdict(list)
         for entry in files:
             groups[_group_of(entry.path, whole)].append(entry)
         for folder, members in groups.items():
-            leaves = [entry for entry in members if _is_file(entry)]
+            leaves = [entry for entry in members if is_file(entry)]
             if len(leaves) <= _LISTED:
                 yield from map(self._line, leaves or members[:1])
                 continue
@@ -124,7 +124,7 @@ class Account:
 
     def _line(self, entry: Entry, remark: str = "") -> Change:
         before, after = entry.before, entry.after
-        line = Change(kind_of(entry), shown(entry.path) + ("" if _is_file(entry) else "/"))
+        line = Change(kind_of(entry), shown(entry.path) + ("" if is_file(entry) else "/"))
         files = [node for node in (before, after) if node and node.kind == "file"]
         if files and not same_content(before, after):
             weight = sum(node.size for node in files)
@@ -155,19 +155,19 @@ class Account:
             yield Change(kind_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
             return
         lines = [
-            self._reference(e, by_path) for e in entries if re.match(r"\.git/(HEAD$|refs/)", e.path) and _is_file(e)
+            self._reference(e, by_path) for e in entries if re.match(r"\.git/(HEAD$|refs/)", e.path) and is_file(e)
         ]
         if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
             lines.append(Change("changed", "git: staged files", named(paths or ())))
         if packed := by_path.get(".git/packed-refs"):
             lines.append(self._line(packed, "branches and tags"))
-        if gone_objects := sum(e.path.startswith(".git/objects/") and _is_file(e) and not e.after for e in entries):
+        if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
             lines.append(Change("deleted", "git: objects", count(gone_objects, "file")))
         yield from lines
         routine = r"\.git/(objects/|refs/|index$|HEAD$|packed-refs$|[A-Z_]+_(HEAD|EDITMSG)$" + (
             "|logs/)" if lines else ")"
         )
-        if rest := [entry.path[5:] for entry in entries if _is_file(entry) and not re.match(routine, entry.path)]:
+        if rest := [entry.path[5:] for entry in entries if is_file(entry) and not re.match(routine, entry.path)]:
             yield Change("changed", ".git/", named(rest))
 
     def _reference(self, entry: Entry, by_path: dict[str, Entry]) -> Change:
@@ -203,5 +203,5 @@ def _is_leaf(node: Node | None) -> bool:
     return node is not None and not is_folder(node)
 
 
-def _is_file(entry: Entry) -> bool:
+def is_file(entry: Entry) -> bool:
     return _is_leaf(entry.before) or _is_leaf(entry.after)

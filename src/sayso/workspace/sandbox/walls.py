@@ -77,7 +77,8 @@ class Walls:
         caches = [
             os.path.expanduser(cache) for cache in (*_HOME_CACHES, os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         ]
-        dropped, written = set(), set()
+        dropped: set[str] = set()
+        written: set[str] = set()
         for folder in uppers.keys() - {self._root}:
             for path, is_new in touched(folder, uppers[folder]):
                 if part_of(path) != Part.CACHE and not any(within(path, cache) for cache in caches):
