@@ -1,0 +1,51 @@
+"""The MCP servers that the user has configured for sayso's own agent."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from sayso import settings
+from sayso.adapters.mcp.address import Address
+from sayso.records.errors import SetupError
+
+if TYPE_CHECKING:
+    from sayso.gate import Gate
+
+
+@dataclass
+class Servers:
+    tools: list[str] = field(default_factory=list)  # their names on the gate
+    notices: list[str] = field(default_factory=list)  # for the user: what could not be added, and why
+
+
+class _File(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, Address]
+
+
+@asynccontextmanager
+async def configured_servers(gate: "Gate") -> AsyncIterator[Servers]:
+    """Add to the gate, for the length of the block, the tools of the servers in the user's mcp.json.
+
+    A workspace cannot configure one, because starting a server runs its code unasked.
+    """
+    servers = Servers()
+    if addresses := _addresses():
+        from sayso.adapters.mcp.clients import connected  # the SDK takes half a second to load
+
+        async with connected(gate, addresses, servers):
+            yield servers
+    else:
+        yield servers
+
+
+def _addresses() -> dict[str, Address]:
+    path = settings.config_dir() / "mcp.json"
+    try:
+        text = path.read_text("utf-8-sig").strip() if path.exists() else ""
+        found = msgspec.json.decode(text, type=_File).mcp_servers if text else {}
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise SetupError(f"Cannot use {path}: {error}.") from None
+    return {name: address for name, address in found.items() if not address.disabled}

@@ -1,0 +1,30 @@
+"""For adapters whose caller cannot pause: it waits a while, is told "pending", and may come back."""
+
+from sayso.gate import Gate, lifecycle
+from sayso.records import Principal, Request, State
+
+
+def latest(gate: Gate, id: str, by: Principal) -> Request:
+    """The request, or the last of those that replaced it."""
+    request = gate.get(id, by=by)
+    while request.successor:
+        request = gate.get(request.successor, by=by)
+    return request
+
+
+def raise_if_rejected(request: Request) -> None:
+    """A rejection that came while the caller was away answers its retry, in place of a second prompt."""
+    if request.state in (State.REJECTED, State.SKIPPED):
+        raise lifecycle.refusal(request)
+
+
+def explain(request: Request) -> str:
+    """For the model: why its call did not run, or has no result."""
+    from sayso.agent.wording import describe
+
+    if request.state is not State.PENDING:
+        return describe(request)
+    return (
+        f"Pending, nothing ran. {request.outcome} Tell the user to decide it in `sayso watch` or the inbox. "
+        "It will not run by itself: once it is approved, make exactly the same call again."
+    )
