@@ -29,7 +29,12 @@ App = Annotated[
     str | None, typer.Option("--app", metavar="MODULE:NAME", help="Your application's Gate or Agent, with its tools.")
 ]
 As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Act as this person. Default: your login.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or its first characters.")]
+Model = Annotated[str | None, typer.Option("--model", metavar="PROVIDER:NAME", help="The model. Default: SAYSO_MODEL.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", metavar="ROLE", help="A role of that person. Repeatable.")]
+
+# The agents whose runs `sayso resume` continues without --app.
+CODER, DEMO, EXEC = OWN_AGENTS = ("sayso", "sayso-demo", "sayso-exec")
 
 
 class ExitCode(IntEnum):
@@ -108,10 +113,7 @@ def open_gate(
     from sayso.gate import Gate
 
     if app is None:
-        from sayso.policy import Policy
-
-        root = workspace or settings.workspace()
-        return Gate(db, policy or Policy.for_workspace(root), workspace=root)
+        return Gate(db, policy, workspace=workspace)
     if db or policy:
         raise typer.BadParameter("--app brings its own ledger and policy, so leave out --db and --policy.")
     found = load_app(app)
@@ -124,5 +126,29 @@ def open_gate(
 def open_ledger(db: str | None = None, app: str | None = None) -> "Gate":
     """A gate for showing and deciding, which no policy file in the current folder can get in the way of."""
     from sayso.gate import Gate
+    from sayso.policy import Policy
 
-    return Gate(db) if app is None else open_gate(db, app=app)
+    return Gate(db, Policy()) if app is None else open_gate(db, app=app)
+
+
+def again(db: str | None, app: str | None, by: Principal) -> str:
+    """The options that a command which we print must repeat, to reach the same ledger as the same person."""
+    import shlex
+
+    if db and "://" not in db:
+        db = str(Path(db).expanduser().absolute())
+    elif db and ("@" in db or "password" in db):
+        db = "URL"  # it may hold a password
+    name = None if by.name == settings.local_user().name else by.name
+    given = [("--db", db), ("--app", app), ("--as", name), *(("--role", role) for role in sorted(by.roles))]
+    return "".join(f" {option} {shlex.quote(value)}" for option, value in given if value)
+
+
+def seconds(text: str) -> float:
+    """A length of time, written as in a policy file."""
+    from sayso.policy import rules
+
+    try:
+        return rules.seconds(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a length of time such as 90s, 15m, 2h or 30d.") from None

@@ -9,7 +9,7 @@ COMMANDS = {
     "Work": {
         "chat": ("chat:chat", "Chat with the coding agent in this folder (the default)"),
         "run": ("runs:run", "Give the agent one task"),
-        "exec": ("runs:exec_", "Gate one shell command, with no model"),
+        "exec": ("execute:execute", "Gate one shell command, with no model"),
         "resume": ("runs:resume", "Carry on a paused run"),
         "undo": ("undo:undo", "Take back the last change to the workspace"),
         "demo": ("demo:demo", "See it work on a scratch project, with no key"),

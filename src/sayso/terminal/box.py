@@ -56,7 +56,11 @@ class Box:
 
     def _facts(self) -> Iterator[tuple[str, Text]]:
         request, review = self._request, self._review
-        yield "Tool", Text.assemble((one_line(request.tool), "bold"), (f" · {review.effect.meaning}", "dim"))
+        said = review.command is not None or review.effect.meaning in review.reason
+        yield (
+            "Tool",
+            Text.assemble((one_line(request.tool), "bold"), ("" if said else f" · {review.effect.meaning}", "dim")),
+        )
         yield "Why", Text(one_line(review.reason))
         effect = "unclassified" if review.effect is Effect.UNCLASSIFIED else review.effect
         yield "Rule", Text(one_line(", ".join(review.rules)) or f"the default for {effect} calls")
@@ -70,7 +74,7 @@ class Box:
             pairs = (f"{name}: {as_text(value)}" for name, value in request.context.items())
             yield "Context", Text(one_line(", ".join(pairs)))
         if demands := request.verdict.demands:
-            needs = " and ".join(f"{demand.quorum} of {' or '.join(demand.roles)}" for demand in demands)
+            needs = " and ".join(map(str, demands))
             given = ", ".join(approval.by.name for approval in request.approvals if approval.by)
             yield "Needs", Text(one_line(f"{needs}; approved so far by {given or 'nobody'}"))
         if edit := request.edit:
@@ -102,7 +106,7 @@ class Box:
             shown = Text(visible(text[:CUT]).replace("\n", "↵"), style)
             shown.highlight_regex("↵", "dim")
             if len(text) > CUT:
-                shown.append(f"… ({count(len(text), 'character')} in all)", "dim italic")
+                shown.append(f"…\n{count(len(text), 'character')} in all", "dim italic")
         elif isinstance(value, list | dict) and len(text) > CUT:
             shown = Text(visible(json.dumps(value, ensure_ascii=False, indent=2)), style)
         else:

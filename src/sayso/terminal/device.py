@@ -3,13 +3,15 @@
 import asyncio
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Awaitable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from sayso.records.errors import InvalidInput
 
@@ -19,9 +21,33 @@ if TYPE_CHECKING:
     from prompt_toolkit.output import Output
     from rich.console import Console, RenderableType
 
+_Result = TypeVar("_Result")
+
 
 class Interrupted(Exception):
-    """Ctrl-C at a prompt. KeyboardInterrupt itself would tear down the event loop."""
+    """Ctrl-C. KeyboardInterrupt itself would tear down the event loop."""
+
+
+def run(work: Coroutine[Any, Any, _Result]) -> _Result:
+    """Run `work` to its end. Ctrl-C, as a key or as a signal, ends in KeyboardInterrupt."""
+    try:
+        return asyncio.run(work)
+    except Interrupted:
+        raise KeyboardInterrupt from None
+
+
+async def interruptible(work: Awaitable[_Result]) -> _Result:
+    """Await `work`, which Ctrl-C cancels. Raises Interrupted once it has wound down."""
+    task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+    before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if (outer := asyncio.current_task()) and outer.cancelling():
+            raise
+        raise Interrupted from None
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 class Terminal:
@@ -82,6 +108,22 @@ class Terminal:
             while self._input.read_keys():
                 typed = True
         return bool(self._input.flush_keys()) or typed
+
+    @contextmanager
+    def unechoed(self) -> Iterator[None]:
+        """Keep what is typed out of a display that is being redrawn. Ctrl-C still works."""
+        if sys.platform == "win32" or not sys.stdin.isatty():
+            yield
+            return
+        import termios
+
+        before = termios.tcgetattr(sys.stdin)
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+        try:
+            yield
+        finally:
+            with suppress(termios.error):  # the terminal may have gone
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
     async def page(self, drawing: str) -> None:
         """Show a drawing in the user's pager, or print it where it fits or there is none."""

@@ -14,7 +14,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from sayso.records import Principal, Record, Request, Risk, State
-from sayso.records.errors import LedgerError, SaysoError, UnknownTool
+from sayso.records.errors import LedgerError, SaysoError, Unavailable
 from sayso.terminal.box import Box
 from sayso.terminal.device import Interrupted, Terminal
 from sayso.terminal.editing import modify
@@ -69,7 +69,7 @@ class Dialog:
     async def run(self) -> Request:
         """Return the last request, which is still pending if input closed. Raises Interrupted on Ctrl-C."""
         self._request = await self._gate.aio.get(self._request.id, by=self._by)
-        with suppress(EOFError):
+        with suppress(EOFError, Unavailable):  # an edit can hand the request on to other approvers
             while not self._answered:
                 if self._request.successor:
                     self._request = await self._gate.aio.get(self._request.successor, by=self._by)
@@ -88,7 +88,7 @@ class Dialog:
         drawing = self._terminal.drawn(Box(shown, now=self._gate.now()), *self._legend())
         if drawing.count("\n") >= self._terminal.console.height:
             drawing += self._terminal.drawn(Text("  The box is taller than the screen: scroll up, or use v.", "yellow"))
-        self._was_typing = self._terminal.discard_typed()
+        self._was_typing |= self._terminal.discard_typed()
         self._terminal.write(drawing)
         while self._request is shown and not self._answered:
             answer = await self._read(self._terminal.read(self._terminal.session(), self._question()))
@@ -110,6 +110,7 @@ class Dialog:
             while self._request is shown and not self._answered:
                 session = self._terminal.session(erase_when_done=True, refresh_interval=0.1)
                 answer = await self._read(self._terminal.read(session, message))
+                self._was_typing = answer is None and bool(session.default_buffer.text)
                 if answer is not None and self._letter(answer) in self._keys():
                     self._terminal.console.print(Box(shown, now=self._gate.now()))
                     await self._obey(answer)
@@ -118,8 +119,9 @@ class Dialog:
 
     async def _rehearse(self) -> None:
         """After a restart nobody is rehearsing any more. Without the tool's code, all one can do is wait."""
-        with suppress(SaysoError):
-            await self._gate.aio.rehearse(self._request.id, by=self._by)
+        if self._executes:
+            with suppress(SaysoError):
+                await self._gate.aio.rehearse(self._request.id, by=self._by)
 
     async def _read(self, line: Awaitable[str]) -> str | None:
         """The person's line, or None if the request changed first."""
@@ -155,7 +157,7 @@ class Dialog:
                 what = one_line(str(offer))
                 if self._executes and request.origin.conversation:
                     keys["a"] = _Key(f"approve all: {what}, until /clear or exit", self._grant, wide=True)
-                if offer.workspace:
+                if offer.workspace and self._gate.policy.remembers:
                     keys["r"] = _Key(f"remember: {what}, in this workspace", self._remember, wide=True)
         if decides:
             keys |= {"n": _Key("reject", self._reject), "s": _Key("skip", self._skip)}
@@ -195,16 +197,10 @@ class Dialog:
         except LedgerError:
             raise
         except SaysoError as error:
-            self._terminal.say(f"  {self._explain(error)}", "red")
+            self._terminal.say(f"  {one_line(str(error))}", "red")
             latest = await self._gate.aio.get(self._request.id, by=self._by)
             if latest.version != self._request.version:
                 self._request = latest
-
-    @staticmethod
-    def _explain(error: SaysoError) -> str:
-        if isinstance(error, UnknownTool):
-            return "An edit is checked by the tool's own code: start again with --app MODULE:NAME."
-        return one_line(str(error))
 
     async def _puzzle(self, answer: str) -> None:
         keys = self._keys()

@@ -4,27 +4,13 @@ import json
 import re
 from typing import Any
 
-import msgspec
-
 from sayso.records import Request
 from sayso.records.errors import InvalidInput
 from sayso.records.text import visible
 from sayso.terminal.device import Terminal
-from sayso.terminal.words import as_text, one_line
+from sayso.terminal.words import as_text, one_line, parse_field
 
 _LONGEST_IN_PLACE = 2000
-
-
-def parse_field(name: str, text: str, old: Any) -> Any:
-    """What `text` means for a field that held `old`: a string stays a string, and the rest is read as JSON."""
-    if isinstance(old, str):
-        return text
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        if old is None:  # an optional field, which may well take a string
-            return text
-        raise InvalidInput(f"{name} takes JSON, such as {one_line(as_text(old), 40)}. Nothing changed.") from None
 
 
 async def edit_all(terminal: Terminal, request: Request) -> str:

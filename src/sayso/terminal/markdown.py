@@ -6,7 +6,7 @@ from functools import cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.markdown import CodeBlock, Markdown, MarkdownElement
 from rich.syntax import Syntax
 from rich.text import Text
@@ -42,22 +42,19 @@ class _Block(Markdown):
         self.parsed = _parser().parse(text)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        """The block's lines, without the blank ones that rich puts before a list or around a table."""
-        lines = console.render_lines(_Plain(super().__rich_console__(console, options)), options, pad=False)
+        """Its lines, without the spaces that rich pads them with or the blank ones that it puts around a list."""
+        drawn = Group(*super().__rich_console__(console, options))  # type: ignore[arg-type]
+        lines = [
+            Text.assemble(*((part.text, part.style or "") for part in line))
+            for line in console.render_lines(drawn, options, pad=False)
+        ]
+        for line in lines:
+            line.rstrip()
         if self.parsed and self.parsed[0].type != "fence":
-            filled = [number for number, line in enumerate(lines) if any(part.text.strip() for part in line)]
+            filled = [number for number, line in enumerate(lines) if line]
             lines = lines[filled[0] : filled[-1] + 1] if filled else []
         for line in lines:
-            yield from line
-            yield Text()
-
-
-class _Plain:
-    def __init__(self, result: RenderResult) -> None:
-        self._result = result
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        return self._result
+            yield from line.render(console, end="\n")
 
 
 class MarkdownStream:

@@ -4,7 +4,11 @@ import json
 from datetime import datetime
 from typing import Any
 
+import msgspec
+
+from sayso.policy.rules import Rule
 from sayso.records import Event, Request
+from sayso.records.errors import InvalidInput
 from sayso.records.text import visible
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -29,6 +33,18 @@ def count(number: int, noun: str) -> str:
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def parse_field(name: str, text: str, old: Any) -> Any:
+    """What `text` means for a field that held `old`: a string stays a string, and the rest is read as JSON."""
+    if isinstance(old, str):
+        return text
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        if old is None:  # an optional field, which may well take a string
+            return text
+        raise InvalidInput(f"{name} takes JSON, such as {one_line(as_text(old), 40)}. Nothing changed.") from None
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -69,6 +85,16 @@ def event_row(event: Event) -> tuple[str, ...]:
     ]
     request = (event.request or "-")[:8]
     return moment(event.at), event.kind, event.actor or "sayso", request, event.tool or "-", "; ".join(notes)
+
+
+def rule_row(rule: Rule) -> tuple[str, ...]:
+    covers = [f"`{' '.join(prefix)}`" for prefix in rule.prefixes] or list(rule.tools)
+    terms = [
+        rule.when and f"when {rule.when}",
+        rule.contained and "in contained runs",
+        rule.approvers and f"decided by {rule.quorum} of {' or '.join(rule.approvers)}",
+    ]
+    return rule.verdict, rule.name, " ".join([", ".join(covers), *(term for term in terms if term)])
 
 
 def table(rows: list[tuple[str, ...]]) -> str:

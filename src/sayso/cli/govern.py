@@ -1,0 +1,80 @@
+"""Commands that set the terms: trust, halt and prune."""
+
+from typing import Annotated
+
+import typer
+
+from sayso import settings
+from sayso.cli.common import App, As, Db, Json, Roles, again, open_ledger, principal, print_json, say, seconds
+from sayso.records.errors import SetupError
+from sayso.terminal.words import count, rule_row, table
+
+
+def trust(json: Json = False) -> None:
+    """Let this workspace's sayso.toml loosen the policy, until its content changes."""
+    from sayso.policy import files
+    from sayso.policy.paths import POLICY_NAME
+
+    file = settings.workspace() / POLICY_NAME
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise SetupError(f"Nothing was trusted: cannot read {file}: {error.strerror}.") from None
+    policy = files.parse(str(file), content)
+    settings.trust(file, content)
+    if json:
+        print_json({"trusted": str(file), "rules": [rule.name for rule in policy.rules]})
+        return
+    say(f"Trusted {file}, until its content changes.")
+    rows = [rule_row(rule) for rule in policy.rules]
+    rows += [("read", folder, "") for folder in policy.readable]
+    rows += [("trust", server, "its own account of its tools") for server in policy.trusted_servers]
+    rows += [("effect", tool, effect) for tool, effect in policy.effects.items()]
+    if rows:
+        say(table([("", *row) for row in rows]))
+
+
+def halt(
+    tool: Annotated[str, typer.Option(metavar="GLOB", help="Only these tools.")] = "*",
+    lift: Annotated[bool, typer.Option("--lift", help="Lift the halt on --tool, or with none every halt.")] = False,
+    status: Annotated[bool, typer.Option("--status", help="Only say what is halted.")] = False,
+    json: Json = False,
+    db: Db = None,
+    app: App = None,
+    as_: As = None,
+    roles: Roles = None,
+) -> None:
+    """Refuse every new execution, in every process on this ledger, until it is lifted. Running calls finish."""
+    by = principal(as_, roles)
+    with open_ledger(db, app) as gate:
+        if not status:
+            (gate.lift if lift else gate.halt)(tool, by=by)
+        halted = gate.halts()
+    if json:
+        print_json({"halted": halted})
+    elif halted:
+        what = "every tool" if "*" in halted else ", ".join(halted)
+        say(f"Halted: {what}. To lift it: sayso halt --lift{again(db, app, by)}")
+    else:
+        say("Nothing is halted.")
+
+
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="How old, such as 12h or 90d.")] = "30d",
+    json: Json = False,
+    db: Db = None,
+    app: App = None,
+    as_: As = None,
+    roles: Roles = None,
+) -> None:
+    """Remove old runs, and the arguments and results of old settled requests. Keys and the audit stay."""
+    from sayso.ledger.runs import Runs
+
+    age = seconds(older_than)
+    with open_ledger(db, app) as gate:
+        runs = Runs(gate.ledger.db).prune(gate.now() - age)  # first, since a run keeps its requests' payloads
+        requests = gate.prune(age, by=principal(as_, roles))
+    if json:
+        print_json({"requests": requests, "runs": runs})
+    else:
+        say(f"Removed {count(runs, 'run')} and the payloads of {count(requests, 'request')} older than {older_than}.")

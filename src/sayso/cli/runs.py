@@ -1,0 +1,182 @@
+"""`sayso run` and `sayso resume`: one task, which asks at a terminal and pauses anywhere else."""
+
+import shlex
+import sys
+from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sayso import settings, terminal
+from sayso.agent import Agent, models
+from sayso.cli import coding, execute
+from sayso.cli.common import (
+    DEMO,
+    EXEC,
+    OWN_AGENTS,
+    App,
+    As,
+    Db,
+    ExitCode,
+    Json,
+    Model,
+    Roles,
+    again,
+    load_app,
+    open_gate,
+    open_ledger,
+    principal,
+    print_json,
+    say,
+    warn,
+)
+from sayso.cli.waiting import conclude, is_relayed
+from sayso.cli.wiring import equipped, find
+from sayso.gate import Gate
+from sayso.ledger.runs import Runs
+from sayso.records import Principal, Request, State
+from sayso.records.errors import InvalidInput, SetupError, Unavailable
+from sayso.records.runs import Run, RunState
+from sayso.terminal import device
+from sayso.terminal.screen import RunScreen
+from sayso.terminal.words import as_text
+
+_Turn = Callable[[Agent, RunScreen], Awaitable[Run]]
+
+
+class Mode(StrEnum):
+    REACT = "react"
+    PLAN = "plan"
+    TEAM = "team"
+
+
+def run(
+    task: Annotated[list[str], typer.Argument(metavar="TASK", help="What to do; - reads it from standard input.")],
+    mode: Annotated[Mode, typer.Option(help="Step by step, by a plan that you accept, or as a team.")] = Mode.REACT,
+    model: Model = None,
+    json: Json = False,
+    db: Db = None,
+    app: App = None,
+    as_: As = None,
+    roles: Roles = None,
+) -> None:
+    """Give the agent one task. With no terminal, or with --json, it pauses at a request and exits with 3."""
+    text = (sys.stdin.read() if task == ["-"] else " ".join(task)).strip()
+    if not text:
+        raise typer.BadParameter("The task is empty.")
+    by = principal(as_, roles)
+
+    def start(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
+        return agent.start(text, owner=by, mode=mode.value, screen=screen)
+
+    _work(start, by, settings.workspace(), model, json, db, app)
+
+
+def resume(
+    id: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run, or one of its requests. Default: your latest.")
+    ] = None,
+    accept_version: Annotated[
+        bool, typer.Option("--accept-version", help="Go on although the agent's version has changed.")
+    ] = False,
+    model: Model = None,
+    json: Json = False,
+    db: Db = None,
+    app: App = None,
+    as_: As = None,
+    roles: Roles = None,
+) -> None:
+    """Carry on a run from where it paused, in its own workspace, without asking the model again."""
+    by = principal(as_, roles)
+    with open_ledger(db, app) as gate:
+        found = _latest(gate, by) if id is None else find(gate, id, by)
+        if isinstance(found, Request) and found.origin.run:
+            found = Runs(gate.ledger.db).get(found.origin.run, by=by)
+    if isinstance(found, Request):
+        _execute_alone(found, by, json, db, app)
+    elif found.state is RunState.DONE and found.agent == EXEC:
+        execute.report(found, json)
+    elif found.state.final:
+        conclude(found, json, again(db, app, by), answered=False)
+    elif app is None and found.agent == EXEC:
+        execute.proceed(found, by, json, db)
+    elif app is None and found.agent not in OWN_AGENTS:
+        raise SetupError(f"Run {found.short_id} needs the code of its agent, {found.agent}: add --app MODULE:NAME.")
+    else:
+        run_id, is_demo = found.id, app is None and found.agent == DEMO
+
+        def carry_on(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
+            return agent.resume(run_id, by=by, accept_version=accept_version, screen=screen)
+
+        _work(carry_on, by, Path(found.workspace or "."), model, json, db, app, is_demo=is_demo)
+
+
+def _latest(gate: Gate, by: Principal) -> Run:
+    """This workspace's last unfinished run, or else the last one anywhere."""
+    runs = Runs(gate.ledger.db)
+    for place in (str(settings.workspace()), None):
+        for latest in runs.latest(by=by, workspace=place, unfinished=True, limit=1):
+            return latest
+    raise Unavailable(f"{by.name} has no unfinished run in {gate.ledger.db.name}.")
+
+
+def _work(
+    turn: _Turn,
+    by: Principal,
+    root: Path,
+    model: str | None,
+    json: bool,
+    db: str | None,
+    app: str | None,
+    *,
+    is_demo: bool = False,
+) -> None:
+    """Take one turn with the application's agent, or else with the coding agent in `root`."""
+    speaks = sys.stdout.isatty()  # elsewhere the progress goes to standard error, and the answer alone to the output
+
+    async def follow(gate: Gate, agent: Agent) -> Run:
+        screen = RunScreen(
+            device.Terminal(), gate, by, asks=terminal.interactive() and not json, speaks=speaks and not json
+        )
+        return await screen.follow(turn(agent, screen))
+
+    async def work(gate: Gate) -> Run:
+        if app is not None:
+            agent = load_app(app)
+            if not isinstance(agent, Agent):
+                raise InvalidInput(f"{app} is a Gate. To run a task, name the application's Agent.")
+            if model:
+                agent.model = models.load(model)
+            return await follow(gate, agent)
+        if is_demo:
+            from sayso.cli.demo import demo_agent
+        made = demo_agent(gate, root) if is_demo else coding.coding_agent(gate, root, models.load(model))
+        async with made as coder:
+            for notice in coder.notices:
+                warn(notice)
+            return await follow(gate, coder.agent)
+
+    with open_gate(db, app=app, workspace=root) as gate:
+        ended = device.run(work(gate))
+    conclude(ended, json, again(db, app, by), answered=speaks, model=f" --model {shlex.quote(model)}" if model else "")
+    if is_demo and not json and ended.state is RunState.DONE:
+        say(f"To take it all back: cd {shlex.quote(str(root))} && sayso undo")
+
+
+def _execute_alone(request: Request, by: Principal, json: bool, db: str | None, app: str | None) -> None:
+    """Execute a request that belongs to no run, such as an undo that had to wait."""
+    if app is None and (is_relayed(request) or not request.workspace):
+        raise SetupError(f"Request {request.short_id} is executed by the program that proposed it, or with --app.")
+    with equipped(request, db, app) as gate:
+        if request.state is State.PENDING and terminal.interactive() and not json:
+            request = terminal.ask(gate, request, by)
+        receipt = gate.execute(request.id, by=by)
+        request = gate.get(request.id, by=by)
+    if json:
+        print_json(request.document())
+    else:
+        say(as_text(receipt.result) if receipt.state is State.SUCCEEDED else request.outcome)
+    if receipt.state is not State.SUCCEEDED:
+        raise typer.Exit(ExitCode.WAITING if receipt.state is State.UNKNOWN else ExitCode.ERROR)

@@ -1,0 +1,71 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from sayso.terminal import markdown
+from sayso.terminal.markdown import MarkdownStream
+
+ANSWER = """# Title
+
+Some **bold** text with List<String> and a [link](https://example.org).
+
+1. one
+
+   more of one
+2. two
+
+```python
+def f():
+
+    return 1
+```
+
+| a | b |
+|---|---|
+| 1 | 2 |
+
+The end."""
+
+
+def streamed(text, size):
+    console = Console(file=io.StringIO(), width=100)
+    stream = MarkdownStream(console.print)
+    for start in range(0, len(text), size):
+        stream.feed(text[start : start + size])
+    stream.close()
+    return "\n".join(line.rstrip() for line in console.file.getvalue().split("\n"))
+
+
+def test_pieces_of_any_size_give_the_same_page():
+    page = streamed(ANSWER, 1)
+    assert page == streamed(ANSWER, 7) == streamed(ANSWER.replace("\n", "\r\n"), 10_000)
+    assert "Some bold text with List<String> and a link (https://example.org)." in page
+    assert "  def f():\n\n      return 1\n" in page
+    assert "\n\n\n" not in page
+    assert page.endswith("The end.\n")
+
+
+def test_escape_codes_are_shown_however_they_are_spelt():
+    page = streamed("a\x1b[2Jb &#x202e;c &rlm; `\x9b` [x](http://h/\x1b)\n\n```\n\x1b]0;t\x07\n```", 3)
+    assert r"a\x1b[2Jb &#x202e;c" in page
+    assert not set(page) & set("\x1b\x9b\x07\u202e\u200f")
+
+
+def test_long_code_block_is_drawn_as_it_arrives_and_joins_up():
+    lines = [f"x{n} = {n}" if n % 4 else "" for n in range(1, 100)]
+    drawn = []
+    MarkdownStream(drawn.append).feed("```python\n" + "\n".join(lines))
+    assert len(drawn) > 3
+    assert [line.strip() for line in streamed("```python\n" + "\n".join(lines) + "\n```", 5).splitlines()] == lines
+
+
+@pytest.mark.parametrize("piece", ["word ", "- item\n", "A paragraph.\n\n", "| a | b |\n"])
+def test_work_for_each_piece_does_not_grow_with_the_answer(piece, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(markdown, "_Block", parsed.append)
+    stream = MarkdownStream(lambda block: None)
+    for _ in range(3000):
+        stream.feed(piece)
+        stream.tail()
+    assert max(map(len, parsed)) <= 2000
