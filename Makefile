@@ -22,7 +22,7 @@ faults: $(VENV)/.test
 	$(BIN)/python -m tests.faults.run
 
 hosts: $(VENV)/.test
-	$(BIN)/pytest -q tests/hosts
+	PYTHON=$(abspath $(BIN))/python tests/hosts/run
 
 bench: $(VENV)/.test $(VENV)/.peers
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done

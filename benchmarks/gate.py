@@ -129,9 +129,8 @@ def main() -> None:
         cycles = {"sayso": ours, "AgentBarrier": theirs, "bare": bare(lambda: sqlite_file(folder / "bare.db"), "?")}
         compare("SQLite", cycles, ["sayso", "AgentBarrier"])
         report("an allowed read", interleaved({"sayso": our_read, "AgentBarrier": their_read}, rounds=10, each=200))
-        print(
-            f"  over 100,000 in a row, with their log: {duration(timed(lambda: [our_read() for _ in range(10**5)]) / 10**5)}"
-        )
+        in_a_row = timed(lambda: [our_read() for _ in range(100_000)]) / 100_000
+        print(f"  the mean of 100,000 in a row, their log included: {duration(in_a_row)}")
 
         with postgres.Server() as server:
             url = server.new_database()

@@ -23,8 +23,8 @@ async def main(provider: Provider) -> None:
     run = await agent.resume(run.id, by=clerk)
     print(gate.get(request.id, by=clerk).outcome)
 
-    print(gate.reconcile(request.id, by=signers[0]).outcome)
-    run = await agent.resume(run.id, by=clerk)
+    run = await agent.resume(run.id, by=clerk)  # asks the reconciler, and pays nothing
+    print(gate.get(request.id, by=clerk).outcome)
     print(run.answer)
     print(f"Payments at the provider: {len(provider.payments)}")
 

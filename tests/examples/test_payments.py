@@ -39,7 +39,7 @@ async def test_a_rejected_invoice_is_not_paid(provider, ana):
 async def test_a_lost_reply_is_not_paid_again_however_often_the_run_resumes(provider, ana):
     provider.replies_to_lose = 1
     run = await agent.start("Pay invoice 16", owner=ana)
+    assert (run.state, run.pending[0].state) == ("paused", "unknown")
     for _ in range(3):
         run = await agent.resume(run.id, by=ana)
-    assert len(provider.payments) == 1
-    assert gate.reconcile(gate.history(by=ana)[0].id, by=ana).receipt.result == "PAY-1"
+    assert (run.answer, len(provider.payments)) == ("The payment's result: PAY-1", 1)

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from base64 import b32encode
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +15,7 @@ from sayso.records.errors import Conflict, Denied, InvalidInput, LedgerError, Li
 
 _FIRST_STATE = {Ruling.ALLOW: State.APPROVED, Ruling.ASK: State.PENDING, Ruling.DENY: State.DENIED}
 _LONGEST_KEY = 500
+_ID_LETTERS = b"abcdefghijkmnpqrstuvwxyz23456789" * 8
 _NO_PREVIEW = Preview()
 
 
@@ -196,8 +196,8 @@ class Proposals(Judging):
 
 
 def _new_id() -> str:
-    """120 random bits, in letters and digits that are easy to type."""
-    return b32encode(os.urandom(15)).decode().lower()
+    """120 random bits, in letters and digits that are hard to mistake."""
+    return os.urandom(24).translate(_ID_LETTERS).decode()
 
 
 def _checked(key: str) -> str:

@@ -15,6 +15,8 @@ from sayso.records.errors import InvalidInput, LimitExceeded
 from sayso.settings import Limits
 
 _SCALARS = frozenset({str, int, bool, type(None)})
+_OBJECTS = (dict, Mapping)
+_CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _AUDITED_CHARACTERS = 1000
 _REDACTED = "[secret]"
 _encode = msgspec.json.Encoder().encode
@@ -31,7 +33,7 @@ class _Unfit(Exception):
 
 def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any], bytes]:
     """A private copy of `given` in JSON's types, and its encoding. Refuses what would not come back the same."""
-    if not isinstance(given, dict | Mapping):
+    if not isinstance(given, _OBJECTS):
         raise InvalidInput(f"{what} must be an object with named fields, not {type(given).__name__}. Nothing ran.")
     try:
         data = _plain(given, limits.max_argument_depth)
@@ -97,7 +99,7 @@ def without_secrets(text: str, arguments: dict[str, Any], secret: Collection[str
 def _plain(value: Any, depth: int) -> Any:
     if type(value) in _SCALARS:
         return value
-    if isinstance(value, dict | Mapping | list | tuple | set | frozenset):
+    if isinstance(value, _CONTAINERS):
         if depth == 0:
             raise _Unfit("is nested deeper than SAYSO_MAX_ARGUMENT_DEPTH allows", LimitExceeded)
         return _plain_members(value, depth - 1)
@@ -109,9 +111,11 @@ def _plain(value: Any, depth: int) -> Any:
 
 
 def _plain_members(container: Any, depth: int) -> Any:
+    if type(container) is list and _SCALARS.issuperset(map(type, container)):
+        return container.copy()
     place: object = None
     try:
-        if isinstance(container, dict | Mapping):
+        if isinstance(container, _OBJECTS):
             fields = {}
             for place, member in container.items():
                 fields[place if type(place) is str else str(_plain(place, depth))] = _plain(member, depth)
