@@ -30,9 +30,8 @@ def ask(index: CodeIndex, package: str, kind: str) -> None:
     in_five, first = sum(path in hits for path, hits in found), sum([path] == hits[:1] for path, hits in found)
     print(f"search, {kind}: right file in the first five for {in_five} of {len(asked)} questions, first for {first}")
     times = [timed(partial(index.search, question)) for question, _ in asked]
-    print(
-        f"search, {kind}: a query, checking every file: {duration(statistics.median(times))}, at most {duration(max(times))}"
-    )
+    median, most = duration(statistics.median(times)), duration(max(times))
+    print(f"search, {kind}: a query, which checks every file for changes: {median}, at most {most}")
 
 
 def edit(index: CodeIndex, kind: str) -> None:
@@ -63,9 +62,8 @@ def main() -> None:
         print(f"search, keywords: building the index of {summary.chunks:,} chunks: {duration(built)}")
         ask(index, options.package, "keywords")
         edit(index, "keywords")
-        print(
-            f"search, exact: text that is nowhere: {duration(timed(lambda: index.search_code('no such text', 'exact')))}"
-        )
+        scan = timed(partial(index.search_code, "no such text", "exact"))
+        print(f"search, exact: text that is nowhere: {duration(scan)}")
         if options.embed:
             del os.environ["SAYSO_EMBEDDINGS"]
             built = timed(index.refresh)

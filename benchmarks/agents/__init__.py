@@ -1,0 +1,1 @@
+"""The agent beside the OpenAI Agents SDK, LangGraph and Pydantic AI."""

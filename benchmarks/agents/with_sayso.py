@@ -1,0 +1,36 @@
+import msgspec
+
+from benchmarks.agents.work import ANSWER, TASK, Contender
+from sayso import Agent, Gate, Principal
+from sayso.agent.journal import conversation_log
+from sayso.agent.models.scripted import ScriptedModel, call
+from sayso.ledger.runs import Runs
+from sayso.records.messages import ModelMessage, UserMessage
+
+ANA = Principal("ana")
+
+
+class Sayso(Contender):
+    def open(self, file, pay):
+        def reply(messages):
+            payment = self.next_payment(len(messages))
+            return call("pay", **payment) if payment else ANSWER
+
+        self.gate = Gate(file)
+        self.gate.tool(effect="irreversible")(pay)
+        self.agent = Agent(ScriptedModel(*[reply] * (len(self.texts) + self.payments + 1)), self.gate)
+
+    async def store_earlier(self, conversation):
+        self.agent.model.asked.clear()
+        log, db = conversation_log(conversation, ANA), self.gate.ledger.db
+        messages = [(UserMessage, ModelMessage)[number % 2](text) for number, text in enumerate(self.texts)]
+        with db.transaction():
+            Runs(db).append("earlier", [(log, msgspec.json.encode(message).decode()) for message in messages])
+
+    async def start(self, conversation):
+        self.latest = await self.agent.start(TASK, owner=ANA, conversation=conversation)
+
+    async def approve(self, conversation):
+        self.gate.approve(self.latest.pending[0].id, by=ANA)
+        self.latest = await self.agent.resume(self.latest.id, by=ANA)
+        return self.latest.answer
