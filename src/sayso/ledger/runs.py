@@ -174,6 +174,12 @@ class Hold:
             self._update(self.run, self.token, db.now() + self.lease)
             self.runs.append(self.run.id, entries)
 
+    def keep(self, log: str, body: str) -> None:
+        """Make `body` a log's only entry. For a framework's snapshot, which holds all of its history each time."""
+        with self.runs.db.transaction():
+            self.runs.db.write("DELETE FROM sayso.entries WHERE log = ?", (log,))
+            self.append([(log, body)])
+
     def release(
         self,
         state: RunState,
