@@ -5,7 +5,7 @@
         subprocess.run([...], env=os.environ | provider.env)
 
 The replies are those of ScriptedModel. A history that a real provider would refuse gets a 400, and fails the test
-when the `with` block ends. `fail`, `break_off`, `cut_off` and `send` each replace the next answer.
+when the `with` block ends. `fail`, `hang_up`, `break_off`, `cut_off` and `send` each replace the next answer.
 """
 
 import asyncio
@@ -218,6 +218,10 @@ class Provider:
         """Close the connection just before the reply's end."""
         self._mishaps.append(lambda body: self._events(body)[:-3])
 
+    def hang_up(self):
+        """Close the connection with no answer at all. The SDKs try three times."""
+        self._mishaps.append(lambda body: None)
+
     def cut_off(self):
         """End the reply at the token limit."""
         self._mishaps.append(lambda body: self._events(body, cut_off=True))
@@ -257,7 +261,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             answer = provider.answer(body)
         with suppress(ConnectionError):  # the client was interrupted
-            self._stream(answer) if isinstance(answer, list) else self._error(*answer)
+            if isinstance(answer, list):
+                self._stream(answer)
+            elif answer:
+                self._error(*answer)
 
     def _stream(self, events):
         self._head(200, {"Content-Type": "text/event-stream"})

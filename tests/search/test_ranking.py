@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,3 +47,13 @@ def test_meaning_finds_a_text_that_shares_no_word(monkeypatch):
     assert rank("relational storage engine", FACTS)[0] == 0
     use_the_model(monkeypatch)
     assert rank("relational storage engine", FACTS)[0] == 2
+
+
+def test_the_runtime_s_telemetry_leaves_no_trace(monkeypatch, tmp_path):
+    use_the_model(monkeypatch)
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    code = "from sayso.search.embeddings import embedder; embedder().embed('words')"
+    environment = {"HOME": str(tmp_path), "HF_HUB_CACHE": HF_HUB_CACHE, "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import ToolFailed
+from sayso.gate import callers
 from sayso.search.embeddings import Embedder
 from sayso.workspace.index import CodeIndex
 from tests.search.embeddings import use_the_model
@@ -174,6 +175,14 @@ def test_a_search_that_cannot_wait_for_the_whole_index_says_so_and_shows_nothing
     monkeypatch.setattr("sayso.workspace.index.index._PATIENCE_SECONDS", 0)
     found = index.search_code("before")
     assert found.startswith("No matches.") and "not indexed yet" in found
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_search_ends_when_the_gate_asks_its_tool_to_stop(index, mode):
+    caller = callers.Caller()
+    caller.stop()
+    with pytest.raises(ToolFailed, match="stopped"):
+        callers.in_thread(lambda: index.search_code("password", mode), caller).result()
 
 
 def test_searches_from_many_threads_and_indexes_agree(index):

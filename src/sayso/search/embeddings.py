@@ -21,10 +21,11 @@ class Embedder:
     """Turns text into vectors of one byte a dimension. Safe to share between threads."""
 
     def __init__(self, tokenizer: str, model: str) -> None:
-        import onnxruntime
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or the import itself starts to report to Microsoft
+        import onnxruntime  # type: ignore[import-untyped]
         from tokenizers import Tokenizer, Truncation
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # Windows has a second channel
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = max(1, (os.cpu_count() or 1) // 2)  # it works beside the user, not instead
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -162,6 +162,14 @@ async def test_an_error_is_one_plain_line_with_a_remedy(kind):
 
 
 @both
+async def test_a_lost_connection_names_the_host(kind):
+    with Provider(kind) as provider:
+        for _ in range(3):
+            provider.hang_up()
+        assert f"The connection to {kind}:scripted at 127.0.0.1 failed: " in await failure(provider.model())
+
+
+@both
 async def test_a_passing_error_is_retried(kind):
     with Provider(kind, "Hi.") as provider:
         provider.fail(429, retry=True)

@@ -1,6 +1,6 @@
 """What the loop asks of a model."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Protocol
 
 from sayso.records import Record
@@ -29,6 +29,6 @@ class Model(Protocol):
 
     def stream(
         self, instructions: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
-    ) -> AsyncIterator[Delta | ModelMessage]:
+    ) -> AsyncGenerator[Delta | ModelMessage, None]:
         """Yield the reply's pieces, and last the whole message. Raises `ModelError`."""
         ...

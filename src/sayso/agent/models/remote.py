@@ -3,7 +3,7 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, Literal
@@ -105,7 +105,7 @@ class RemoteModel(ABC):
 
     async def stream(
         self, instructions: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
-    ) -> AsyncIterator[Delta | ModelMessage]:
+    ) -> AsyncGenerator[Delta | ModelMessage, None]:
         sdk = await asyncio.to_thread(import_module, self.sdk)
         body, reply = self.request(instructions, messages, tools)
         try:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -48,7 +48,7 @@ class ScriptedModel:
 
     async def stream(
         self, instructions: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
-    ) -> AsyncIterator[Delta | ModelMessage]:
+    ) -> AsyncGenerator[Delta | ModelMessage, None]:
         self.asked.append(Asked(instructions, tuple(messages), tuple(tools)))
         turn = list(map(type, messages)).count(ModelMessage)
         if turn >= len(self.replies):

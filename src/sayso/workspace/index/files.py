@@ -8,7 +8,9 @@ from pathlib import Path
 import rignore
 
 from sayso import settings
+from sayso.gate.callers import stopping
 from sayso.policy.paths import is_secret
+from sayso.records.errors import ToolFailed
 
 _NEVER_SOURCE = ["!.git", "!.hg/", "!.svn/", "!.venv/", "!node_modules/", "!__pycache__/"]
 
@@ -31,6 +33,7 @@ def walk(root: Path) -> Iterator[str]:
         overrides=_NEVER_SOURCE,
     )
     while True:
+        _heed_ctrl_c()
         try:
             path = str(next(entries))
             mode = os.lstat(path).st_mode
@@ -44,6 +47,7 @@ def walk(root: Path) -> Iterator[str]:
 
 def read(file: Path, most_bytes: int) -> bytes:
     """A text file's bytes, with plain line feeds and no byte-order mark. Raises `LeftOut`."""
+    _heed_ctrl_c()
     try:
         with open(file, "rb") as opened:
             if b"\0" in opened.peek():
@@ -53,3 +57,9 @@ def read(file: Path, most_bytes: int) -> bytes:
             return opened.read().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     except OSError:
         raise LeftOut("unreadable") from None
+
+
+def _heed_ctrl_c() -> None:
+    """The gate waits for a tool that it has asked to stop, and a very large folder takes minutes."""
+    if stopping():
+        raise ToolFailed("The search was stopped.")

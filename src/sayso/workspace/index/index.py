@@ -33,7 +33,7 @@ class CodeIndex:
     def __init__(self, workspace: str | os.PathLike[str]) -> None:
         self.root = Path(workspace).resolve()
         self._updating = threading.Lock()
-        self._embedding = threading.Lock()
+        self._starting = threading.Lock()
         self._background: threading.Thread | None = None
         self._stopping = threading.Event()
 
@@ -44,7 +44,7 @@ class CodeIndex:
         """
         report = progress or quietly
         self.close()
-        with self._store() as store:
+        with self._store(self._file()) as store:
             with self._updating:
                 update(store, self.root, report)
             try:
@@ -99,7 +99,7 @@ class CodeIndex:
         return "/".join(under.parts)
 
     def _search(self, query: str, limit: int, under: str) -> tuple[list[Hit], int]:
-        with self._store() as store:
+        with self._store(self._file()) as store:
             with self._updating:
                 waiting = update(store, self.root, deadline=time.monotonic() + _PATIENCE_SECONDS)
             with store.transaction(writing=False):
@@ -121,10 +121,12 @@ class CodeIndex:
             self._embed_in_background()
         return hits, len(waiting)
 
-    @contextmanager
-    def _store(self) -> Iterator[Store]:
+    def _file(self) -> Path:
         name = hashlib.sha256(os.fsencode(f"{VERSION}\0{self.root}\0{model_name()}")).hexdigest()[:24]
-        file = settings.private_dir(settings.state_dir() / "indexes") / f"{name}.db"
+        return settings.private_dir(settings.state_dir() / "indexes") / f"{name}.db"
+
+    @contextmanager
+    def _store(self, file: Path) -> Iterator[Store]:
         try:
             with closing(Store(file)) as store:
                 with self._updating:  # two connections that create one file at once can refuse each other
@@ -142,14 +144,16 @@ class CodeIndex:
             if self._stopping.is_set():
                 raise SaysoError
 
-        def work() -> None:
-            with suppress(SaysoError), self._store() as store:  # with no model or no room on disk, words still work
-                embed(store, embedder(), check)
+        def work(file: Path) -> None:
+            with suppress(SaysoError):  # with no model, or no room on the disk, words still work
+                model = embedder()
+                with self._store(file) as store:
+                    embed(store, model, check)
 
-        with self._embedding:
+        with self._starting:
             if not (self._background and self._background.is_alive()):
                 atexit.unregister(self.close)
                 atexit.register(self.close)  # the runtime aborts if the interpreter ends beneath it
-                thread = threading.Thread(target=work, name="sayso-embed", daemon=True)
+                thread = threading.Thread(target=work, args=[self._file()], name="sayso-embed", daemon=True)
                 thread.start()
                 self._background = thread

@@ -23,7 +23,8 @@ CREATE INDEX IF NOT EXISTS chunks_by_path ON chunks (path);
 CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(path, names, body, text UNINDEXED, tokenize='{TOKENIZER}');
 """
-_UNDER = "(:under = '' OR chunks.path = :under OR substr(chunks.path, 1, length(:under) + 1) = :under || '/')"
+_UNDER = """(:under = '' OR +rowid IN (
+    SELECT id FROM chunks WHERE path = :under OR path BETWEEN :under || '/' AND :under || '/' || char(0x10FFFF)))"""
 _WEIGHTS = "4.0, 2.0, 1.0"  # of a word in the path, in a definition's name, and elsewhere
 
 
@@ -87,19 +88,16 @@ class Store:
 
     def searchable(self, id: int) -> tuple[str, str, str] | None:
         """A chunk's path, names and text, unless it has gone."""
-        row: tuple[str, str, str] | None
-        row = self._db.execute("SELECT path, names, text FROM texts WHERE rowid = ?", [id]).fetchone()
-        return row
+        return next(self._db.execute("SELECT path, names, text FROM texts WHERE rowid = ?", [id]), None)
 
     def put_vector(self, id: int, vector: bytes) -> None:
         self._db.execute("REPLACE INTO vectors SELECT id, ? FROM chunks WHERE id = ?", [vector, id])
 
     def vectors(self, under: str) -> dict[int, bytes]:
-        sql = f"SELECT id, vector FROM vectors CROSS JOIN chunks USING (id) WHERE {_UNDER}"
-        return dict(self._db.execute(sql, {"under": under}))
+        return dict(self._db.execute(f"SELECT id, vector FROM vectors WHERE {_UNDER}", {"under": under}))
 
     def matches(self, query: str, under: str) -> dict[int, float]:
-        sql = f"""SELECT id, -bm25(texts, {_WEIGHTS}) AS score FROM texts(:words) CROSS JOIN chunks ON id = texts.rowid
+        sql = f"""SELECT rowid, -bm25(texts, {_WEIGHTS}) AS score FROM texts(:words)
                   WHERE {_UNDER} ORDER BY score DESC LIMIT {CANDIDATES}"""
         return dict(self._db.execute(sql, {"words": expression(query), "under": under}))
 
