@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from tests.faults import worker
 
 WORKERS = 4
 CRASHES = 10
+PRELOADED = ["sayso.ledger.sqlite", "sayso.ledger.postgres", "pydantic.type_adapter", "pydantic.fields"]
 
 
 @dataclass
@@ -67,7 +69,7 @@ def fault_run(database, operations, kills, *, server=None, crashes=CRASHES, clai
 def _drive(database, provider, journal, lines, findings, claim_check):
     """Keep the workers going, and yield the number of operations so far."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([worker.__name__, "sayso.interactive", "pydantic.type_adapter", "psycopg_pool"])
+    context.set_forkserver_preload([worker.__name__, *PRELOADED])
     cursor, seeds, chance = context.RawValue("l", 0), itertools.count(), random.Random(0)
     workers, stalled = {}, {}
     try:
@@ -85,8 +87,9 @@ def _drive(database, provider, journal, lines, findings, claim_check):
                     stalled[int(pid)] = time.monotonic() + 2 * worker.LEASE
             stalled = {pid: until for pid, until in stalled.items() if pid in workers}
             for pid, until in stalled.items():
-                if until < time.monotonic() and workers[pid].is_alive():
-                    os.kill(pid, signal.SIGCONT)
+                if until < time.monotonic():
+                    with suppress(ProcessLookupError):  # it has been killed meanwhile
+                        os.kill(pid, signal.SIGCONT)
             if chance.random() < 0.01:  # also in the middle of a commit
                 victim = chance.choice(list(workers.values()))
                 victim.kill()

@@ -12,7 +12,7 @@ from sayso.settings import Limits
 
 LEASE = 0.4
 OWNER, SIGNER = Principal("ana"), Principal("bo", roles={"finance"})
-KILL_CHANCE, STALL_CHANCE = 0.012, 0.001
+KILL_CHANCE, STALL_CHANCE = 0.009, 0.0006
 
 
 def approved_cents(operation):

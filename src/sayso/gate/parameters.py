@@ -43,7 +43,20 @@ class Parameters:
 
     @cached_property
     def secret(self) -> tuple[str, ...]:
-        return ()
+        """The fields that are a `SecretStr`, or hold one."""
+        models = self.schema.get("$defs", {})
+
+        def holds_secret(node: Any, seen: frozenset[str]) -> bool:
+            if isinstance(node, dict):
+                model = str(node.get("$ref", "")).rpartition("/")[2]
+                if model in models and model not in seen:
+                    return holds_secret(models[model], seen | {model})
+                return node.get("writeOnly") is True or holds_secret(list(node.values()), seen)
+            return isinstance(node, list) and any(holds_secret(member, seen) for member in node)
+
+        return tuple(
+            name for name, field in self.schema.get("properties", {}).items() if holds_secret(field, frozenset())
+        )
 
     def accept(self, given: object, limits: Limits) -> Arguments:
         """Apply defaults and coercion. Accepting the `data` of the result gives the same result."""
@@ -97,21 +110,6 @@ class FromFunction(Parameters):
     @cached_property
     def fingerprint(self) -> str:
         return values.digest(self.schema)
-
-    @cached_property
-    def secret(self) -> tuple[str, ...]:
-        """The fields that are a `SecretStr`, or hold one."""
-        models = self.schema.get("$defs", {})
-
-        def holds_secret(node: Any, seen: frozenset[str]) -> bool:
-            if isinstance(node, dict):
-                model = str(node.get("$ref", "")).rpartition("/")[2]
-                if model in models and model not in seen:
-                    return holds_secret(models[model], seen | {model})
-                return node.get("writeOnly") is True or holds_secret(list(node.values()), seen)
-            return isinstance(node, list) and any(holds_secret(member, seen) for member in node)
-
-        return tuple(name for name, field in self.schema["properties"].items() if holds_secret(field, frozenset()))
 
     def restore_result(self, stored: Any) -> Any:
         """A receipt's JSON as the type that the function says it returns, where it fits."""
