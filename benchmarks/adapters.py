@@ -1,0 +1,70 @@
+"""What a hook adds to a bare Python start, and what the MCP proxy adds to an allowed read."""
+
+import asyncio
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+
+from mcp import Client, StdioServerParameters
+
+from benchmarks.measure import duration, interleaved, scratch
+from sayso import settings
+
+SAYSO = [sys.executable, "-P", "-m", "sayso"]
+SHOP = Path(__file__).parent.parent / "tests/adapters/mcp/shop.py"
+
+
+def hooks(folder: Path) -> None:
+    def hook(command: str, event: str = "PreToolUse"):
+        call = {"hook_event_name": event, "session_id": "s", "cwd": str(folder), "tool_name": "Bash"}
+        payload = json.dumps(call | {"tool_input": {"command": command}}).encode()
+        return partial(subprocess.run, [*SAYSO, "hook", "claude", "--wait", "0"], input=payload, cwd=folder, check=True)
+
+    medians = interleaved(
+        {
+            "bare": partial(subprocess.run, [sys.executable, "-c", ""], check=True),
+            "before a read-only command": hook("git status && ls -la | head"),
+            "after it": hook("git status && ls -la | head", "PostToolUse"),
+            "before a command that a rule allows": hook("npm test"),
+        },
+        rounds=25,
+    )
+    bare = medians.pop("bare")
+    for name, median in medians.items():
+        print(f"hook, {name}: {duration(median - bare)} more than a bare Python start of {duration(bare)}")
+
+
+async def proxy(folder: Path) -> None:
+    server = [sys.executable, str(SHOP), str(folder / "effects")]
+    async with AsyncExitStack() as stack:
+        clients = []
+        for program, *words in (server, [*SAYSO, "mcp", "--", *server]):
+            process = StdioServerParameters(command=program, args=words, env=dict(os.environ), cwd=folder)
+            clients.append(await stack.enter_async_context(Client(process)))
+        for label, size, rounds in (("100 B", 100, 500), ("1 MB", 1_000_000, 20)):
+            times: tuple[list[float], ...] = ([], [])
+            for _ in range(rounds):
+                for client, taken in zip(clients, times, strict=True):
+                    start = time.perf_counter()
+                    result = await client.call_tool("stock", {"size": size})
+                    taken.append(time.perf_counter() - start)
+                    assert not result.is_error
+            direct, gated = map(statistics.median, times)
+            print(f"MCP proxy, an allowed read of {label}: {duration(gated - direct)} more than {duration(direct)}")
+
+
+if __name__ == "__main__":
+    with scratch() as folder:
+        subprocess.run(["git", "init", "-q", folder / "work"], check=True)
+        settings.private_dir(settings.config_dir())
+        settings.user_policy().write_text(
+            'trusted_servers = ["shop"]\n[[rule]]\ncommand = "npm test"\nverdict = "allow"'
+        )
+        hooks(folder / "work")
+        asyncio.run(proxy(folder / "work"))
