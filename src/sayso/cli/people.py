@@ -88,7 +88,7 @@ def list_tokens(json: Json = False, db: Db = None, app: App = None) -> None:
     if json:
         print_json(found)
         return
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (
             one.id,
             one.person.name,

@@ -19,7 +19,6 @@ from sayso.records.errors import SetupError
 
 if TYPE_CHECKING:
     from sayso.agent import Agent
-    from sayso.records.runs import Run
 
 log = logging.getLogger("sayso.cli")
 
@@ -78,20 +77,16 @@ def worker(app: Annotated[str, typer.Option(metavar="MODULE:NAME", help="Your ap
 
 
 def _agent(spec: str) -> "Agent | None":
-    from sayso.agent import Agent
-
+    """An Agent, or anything else that has a gate and a worker, such as a framework's adapter."""
     found = load_app(spec)
-    return found if isinstance(found, Agent) else None
+    return found if hasattr(found, "gate") and hasattr(found, "worker") else None
 
 
 def _working(agent: "Agent | None") -> AbstractAsyncContextManager[Any]:
-    def finished(run: "Run") -> None:
-        log.info("run finished", extra={"facts": {"run": run.id, "state": run.state}})
-
     if agent is None:
         return nullcontext()
     log.info("worker started", extra={"facts": {"agent": agent.name, "version": agent.version}})
-    return agent.worker(on_finish=finished)
+    return agent.worker()
 
 
 def _way_in(people: People, url: str) -> str:

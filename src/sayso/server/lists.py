@@ -1,6 +1,7 @@
 """The inbox's lists: what waits, what is unknown, what has happened; and deciding several at once."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
@@ -70,8 +71,12 @@ async def live(
     if not (cards := await asyncio.to_thread(differing)):
         async with site.patience(wait), aclosing(site.gate.aio.changes()) as changes:
             async for _ in changes:
-                if cards := await asyncio.to_thread(differing):
-                    break
+                # In turns and with a rest, so that any number of open inboxes leave most of the time to decisions.
+                async with site.turn:
+                    began = time.perf_counter()
+                    if cards := await asyncio.to_thread(differing):
+                        break
+                    await asyncio.sleep(2 * (time.perf_counter() - began))
                 await asyncio.sleep(_BREATH_SECONDS)
         await site.confirm(http)
     return await _cards(http, site, "cards.html", cards, listed=state)

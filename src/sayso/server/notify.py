@@ -95,7 +95,7 @@ class Apprise:
         if not notice.current or notice.state not in (State.PENDING, State.UNKNOWN):
             return
         # A chat service would turn a name into a link, a mention or markup.
-        tool, owner = (re.sub(r"[^\w-]+", " ", name)[:80] for name in (notice.tool, notice.owner))
+        tool, owner = (re.sub(r"[^\w-]+", " ", name)[:80].strip() for name in (notice.tool, notice.owner))
         title = f"{tool} waits for a decision" if notice.state is State.PENDING else f"{tool} has an unknown outcome"
         if not await self._service.async_notify(title=title, body=f"For {owner}: {link}", body_format="text"):
             raise Undelivered("the service did not take it")

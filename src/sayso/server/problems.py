@@ -31,6 +31,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.RequestError: 409,
     errors.Halted: 423,
 }
+_CODES = {413: "too_large", 421: "unknown_host", 422: "invalid_input", 503: "not_ready"}
 REFUSALS = tuple(_STATUSES)  # those that are the caller's to read; any other error may name the server's files
 
 
@@ -44,7 +45,7 @@ async def refuse(http: Http, error: Exception) -> Response:
     if status == 401:
         headers["www-authenticate"] = "Bearer"
     if http.state.path.startswith(("/api/", "/ready")):
-        name = type(error).__name__ if isinstance(error, REFUSALS) else HTTPStatus(status).name.lower()
+        name = type(error).__name__ if isinstance(error, REFUSALS) else _CODES.get(status, title.replace(" ", ""))
         code = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
         problem: dict[str, Any] = {"title": title, "status": status, "code": code, "detail": visible(detail)}
         if isinstance(error, errors.RequestError) and error.request.is_for(http.state.caller.viewer):

@@ -43,7 +43,8 @@ class Site:
         self.own_sign_in = identify is None
         self.sign_in_url = sign_in_url
         self.closing = False
-        self._identify = identify or self._by_credential
+        self.turn = asyncio.Lock()  # of the open inboxes, to read their lists again
+        self._identify: Identify = identify or self._by_credential
         self._waits: set[asyncio.Timeout] = set()
 
     @property
@@ -74,10 +75,7 @@ class Site:
         return f"{'__Host-' if self.secure else ''}sayso-{name}"
 
     async def identify(self, http: Http) -> Caller | None:
-        if inspect.iscoroutinefunction(self._identify):
-            found = self._identify(http)
-        else:
-            found = await run_in_threadpool(self._identify, http)
+        found = await run_in_threadpool(self._identify, http)  # an async one only makes its coroutine there
         if inspect.isawaitable(found):
             found = await found
         if not isinstance(found, Principal | Caller | None):

@@ -14,23 +14,23 @@ function refresh() {
     // Counted from the server's figure, since this device's clock may be set wrongly.
     clock.deadline ??= Date.now() + clock.dataset.left * 1000;
     const seconds = Math.max(0, Math.floor((clock.deadline - Date.now()) / 1000));
-    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-    clock.textContent = `${Math.floor(seconds / size)} ${unit} left`;
+    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 1.5 * size) ?? [1, "s"];
+    clock.textContent = `${Math.round(seconds / size)} ${unit} left`;
   }
   if (!byId("bulk")) return;
   const boxes = all(".card [type=checkbox]");
   const ticked = boxes.filter((box) => box.checked).length;
-  byId("ticked").textContent = ticked ? `${ticked} ticked` : "Tick all";
+  byId("ticked").textContent = `${ticked} ticked`;
   byId("all").checked = ticked > 0 && ticked === boxes.length;
   byId("all").indeterminate = ticked > 0 && ticked < boxes.length;
-  for (const button of all("#bulk button")) button.disabled = !ticked;
 }
 
 // A request that is shown keeps its place, and a card its height. A new card goes to the end.
-function merge(page) {
+function merge(page, isAnswer = false) {
   for (const fresh of all("[data-version]", page)) {
     const old = byId(fresh.id);
-    if (old && +old.dataset.version > +fresh.dataset.version) continue;
+    const steps = old ? fresh.dataset.version - old.dataset.version : 1;
+    if (steps < (isAnswer ? 0 : 1)) continue; // the answer to a decision can say more of the same version
     if (old) replace(old, fresh);
     else byId("cards").append(fresh);
     fresh.ariaBusy = "true";
@@ -55,8 +55,9 @@ async function follow(address) {
     const poll = new AbortController();
     document.addEventListener("visibilitychange", () => poll.abort(), { signal: poll.signal });
     const url = new URL(address, location);
-    for (const { dataset } of all("[data-open]")) url.searchParams.append("shown", `${dataset.open}.${dataset.version}`);
-    if (!byId("cards") && !url.searchParams.has("shown")) return;
+    const shown = [...all("[data-open]:not(.closed)"), ...all("[data-open].closed").slice(-50)];
+    for (const { dataset } of shown) url.searchParams.append("shown", `${dataset.open}.${dataset.version}`);
+    if (!byId("cards") && !shown.length) return;
     try {
       // After a break, ask for an answer at once, so that the notice goes when the server is back.
       if (!byId("offline").hidden) url.searchParams.set("wait", 0);
@@ -81,7 +82,7 @@ async function sendInPlace(form, submitter) {
   form.ariaBusy = null;
   if (page.getElementById("cards")) {
     form.reset();
-    merge(page);
+    merge(page, true);
   } else {
     alert(page.querySelector("[role=alert]")?.textContent ?? "The server did not answer. Your decision may not have arrived.");
   }
