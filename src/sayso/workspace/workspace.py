@@ -64,8 +64,8 @@ class Workspace:
         """End the background commands, and prune old undo data."""
         self._background.close()
         self.index.close()
+        self.sandbox.close()
         if self._journal.store.is_open:
-            self.sandbox.prune()
             with suppress(SaysoError), self._journal.locked():  # the next time will do
                 self._journal.store.prune()
             self._journal.store.close()

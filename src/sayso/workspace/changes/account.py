@@ -50,7 +50,8 @@ class Account:
         entries = sorted((entry for entry in entries if not same(entry.before, entry.after)), key=lambda e: e.name)
         control, repository, caches, files = self._sort(entries)
         doomed = [e for e in files if judge_losses and _is_leaf(e.before) and not same_content(e.before, e.after)]
-        doomed = [entry for entry in doomed if part_of(entry.path) != Part.PACKAGES]
+        self._moves = _moves(files)
+        doomed = [entry for entry in doomed if part_of(entry.path) != Part.PACKAGES and entry.name not in self._moves]
         held = git.recoverable(store, root, entries, doomed)
         self._losses = {
             entry.name: "uncommitted changes" if entry.name in held else "not in git"
@@ -87,7 +88,7 @@ class Account:
         parts = []
         for kind, verb in _VERBS.items():
             if total := totals[kind]:
-                which = "" if total == 1 else f"{lost[kind]:,} of them "
+                which = "" if total == lost[kind] else f"{lost[kind]:,} of them "
                 loss = f", {which}not in git" if lost[kind] else ""
                 parts.append(f"{verb} {count(total, 'file' if leaves else 'folder')}{loss}")
         if of_git:
@@ -101,13 +102,16 @@ class Account:
             groups[_group_of(entry.path, whole)].append(entry)
         for folder, members in groups.items():
             leaves = [entry for entry in members if is_file(entry)]
-            if len(leaves) <= _LISTED:
-                yield from map(self._line, leaves or members[:1])
+            parents = {os.path.dirname(entry.path) for entry in members if kind_of(entry) != "changed"}
+            ends = [e for e in members if is_file(e) or kind_of(e) == "changed" or e.path not in parents]
+            if len(ends) <= _LISTED:
+                yield from map(self._line, ends)
                 continue
             # What is lost is named even so, unless that would be a long list again.
             lost = [entry for entry in leaves if entry.name in self._losses]
             named_apart = len(lost) <= _LISTED
-            note = count(len(leaves), "file") + ("" if named_apart else f", {len(lost):,} not in git")
+            note = count(len(leaves), "file") if leaves else count(len(members), "folder")
+            note += "" if named_apart else f", {len(lost):,} not in git"
             kind = kind_of(members[0]) if folder in whole else "changed"
             listing = "".join(self._listed(entry) for entry in leaves)
             yield Change(kind, f"{shown(folder)}/", note, lost=not named_apart, diff=listing)
@@ -126,7 +130,9 @@ class Account:
         before, after = entry.before, entry.after
         line = Change(kind_of(entry), shown(entry.path) + ("" if is_file(entry) else "/"))
         files = [node for node in (before, after) if node and node.kind == "file"]
-        if files and not same_content(before, after):
+        if entry.name in self._moves:
+            line = replace(line, note=self._moves[entry.name])
+        elif files and not same_content(before, after):
             weight = sum(node.size for node in files)
             if all(node.digest for node in files) and weight <= min(_DIFF_FILE, self._diff_budget):
                 self._diff_budget -= weight
@@ -181,6 +187,13 @@ class Account:
                 steps = [step.partition("\t")[2] for step in now[len(earlier) :].decode(errors="replace").splitlines()]
                 note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
         return Change(kind_of(entry), f"git: {shown(name)}", note)
+
+
+def _moves(files: list[Entry]) -> dict[bytes, str]:
+    """A note for each deleted file whose contents turn up under a new name."""
+    arrived = {e.after.digest: e for e in files if e.after and e.after.digest and e.after.size and not e.before}
+    departed = (e for e in files if not e.after)
+    return {e.name: f"moved to {shown(to.path)}" for e in departed if e.before and (to := arrived.get(e.before.digest))}
 
 
 def _target(content: bytes | None) -> str:

@@ -33,6 +33,7 @@ class Sandbox:
         """`folder` is for scratch space. `private` gives the files and folders of sayso's state."""
         self.bounds = Bounds()
         self._root, self._folder, self._private = root, folder, private
+        self._cleanups: list[threading.Thread] = []
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -70,8 +71,10 @@ class Sandbox:
             met = (*walls.met(outcome.output), *outside)
             yield msgspec.structs.replace(outcome, walls=met, notes=tuple(notes), upper=mounts.uppers[self._root])
 
-    def prune(self) -> None:
-        """Remove what a killed process left."""
+    def close(self) -> None:
+        """Wait until the scratch space is gone, and remove what a killed process left."""
+        for cleanup in self._cleanups:
+            cleanup.join()
         for scratch in self._folder.glob("sandbox-*"):
             with suppress(FileNotFoundError):
                 if scratch.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
@@ -88,7 +91,9 @@ class Sandbox:
             raise ToolFailed(f"The sandbox failed, and nothing was changed: {error}.") from error
         finally:
             # Unmounting an overlay flushes the whole disk, for which nobody need wait.
-            threading.Thread(target=stack.close, name="sayso-sandbox-cleanup", daemon=False).start()
+            cleanup = threading.Thread(target=stack.close, name="sayso-sandbox-cleanup", daemon=False)
+            cleanup.start()
+            self._cleanups = [*filter(threading.Thread.is_alive, self._cleanups), cleanup]
 
     def _mounts(self, scratch: str, writable: bool, stand_ins: Mapping[str, str]) -> Mounts:
         empty = os.path.join(scratch, "empty")
