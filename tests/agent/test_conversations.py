@@ -1,6 +1,7 @@
 import pytest
 
 from sayso import Principal, SaysoError
+from sayso.ledger.runs import Runs
 from sayso.testing import call
 from tests.agent.world import FINANCE, echo, pay, results
 
@@ -80,3 +81,14 @@ async def test_a_new_message_ends_a_run_that_failed(world, ana):
     agent = world.agent(texts)
     assert (await agent.start("Again", owner=ana, conversation=failed.conversation)).answer == "Hi|Again"
     assert (await agent.get(failed.id, by=ana)).state == "cancelled"
+
+
+@pytest.mark.parametrize("refilled", [False, True])
+async def test_what_was_pruned_is_not_sent_from_what_the_process_remembers(stored, ana, refilled):
+    agent = stored.agent(*[lambda messages: messages[0].text] * 9)
+    for message in ("Old", "Older"):
+        await agent.start(message, owner=ana, conversation="chat")
+    Runs(agent.gate.ledger.db).prune(agent.gate.now() + 1)
+    if refilled:  # to the same length, and on SQLite with the same sequence numbers
+        await stored.agent("Hello").start("New", owner=ana, conversation="chat")
+    assert (await agent.start("New", owner=ana, conversation="chat")).answer == "New"

@@ -142,6 +142,18 @@ async def test_an_edit_tells_the_model_who_changed_what(world, ana):
     assert "not wanted" in answer and answer.endswith("did pay B 5")
 
 
+async def test_a_secret_that_a_person_edits_in_does_not_reach_the_model(world, ana):
+    gate = world.gate()
+
+    @gate.tool(effect="send", secret=["password"])
+    def sign_in(password: str):
+        return "Signed in"
+
+    person = Person(gate, ana, lambda request: gate.edit(request.id, {"password": "hunter2"}, by=ana), "approve")
+    run = await world.agent(call("sign_in", password="?"), echo, gate=gate).start("Go", owner=ana, screen=person)
+    assert "password" in run.answer and "hunter2" not in run.answer
+
+
 async def test_a_repeated_rejected_call_gets_the_earlier_reason_until_a_limit(world, ana):
     respelt = ToolCall("", "pay", '{"to":"A"}')  # the same call, once the default is filled in
     agent = world.agent(pay(), *[respelt] * 20)
@@ -339,6 +351,18 @@ async def test_an_interruption_at_a_box_cancels_the_request_and_answers_every_ca
     read, cancelled, unstarted = (await agent.start("And?", owner=ana, conversation="chat")).answer.split(" | ")
     assert (read, world.effects) == ("saw 0", [])
     assert "cancelled" in cancelled and unstarted.startswith("Not run")
+
+
+async def test_an_interruption_of_the_model_keeps_what_was_read(world, ana):
+    async def think(messages):
+        return results(messages)[0] if messages[-1].text == "And?" else await asyncio.Event().wait()
+
+    agent = world.agent(call("look"), think)
+    turn = asyncio.create_task(agent.start("Go", owner=ana, conversation="chat"))
+    await until(lambda: len(world.turns) == 2)
+    turn.cancel()
+    await asyncio.wait([turn])
+    assert (await agent.start("And?", owner=ana, conversation="chat")).answer == "saw 0"
 
 
 async def test_an_interruption_inside_a_tool_keeps_its_receipt_and_starts_nothing_more(world, ana):

@@ -11,23 +11,21 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from sayso.agent import briefing, compaction, endings, models, modes, plans
+from sayso.agent import briefing, compaction, endings, models, modes, plans, starts
 from sayso.agent.calls import Calls
 from sayso.agent.events import Screen
-from sayso.agent.journal import Journal, conversation_log
+from sayso.agent.journal import Journal
+from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.loop import Role
 from sayso.agent.memory import REMEMBER, Memory
 from sayso.agent.proceed import proceed
 from sayso.agent.transcript import Transcript
 from sayso.agent.worker import Worker
-from sayso.gate import Gate, values
+from sayso.gate import Gate
 from sayso.ledger.runs import Entry, Hold, Runs, check_agent, new_id
 from sayso.records import Principal, State
-from sayso.records.errors import InProgress, InvalidInput, LimitExceeded, SetupError, Unavailable
-from sayso.records.messages import UserMessage
+from sayso.records.errors import InProgress, InvalidInput, SetupError, Unavailable
 from sayso.records.runs import Run, RunState
-
-Opened = tuple[Journal, Transcript]
 
 
 class Agent:
@@ -57,6 +55,7 @@ class Agent:
         self.workspace = None if workspace is None else str(Path(workspace).resolve())
         self.memory = None if self.workspace is None else Memory(gate, self.workspace)
         self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
+        self._logs = Logs()
         self._check_agents()
         if plans.RUN_PLAN.name not in gate.tools:  # now, so that any process with this agent can amend a plan
             gate.add(plans.acceptance_tool())
@@ -77,27 +76,24 @@ class Agent:
 
         A provider's error gives a `failed` run, which can be resumed. Cancelling the caller cancels the run.
         """
-        if not isinstance(owner, Principal):
-            raise InvalidInput(f"The owner must be a Principal, not {type(owner).__name__}. Nothing ran.")
         if mode not in get_args(modes.Mode):
             raise InvalidInput(f"The mode is one of {', '.join(get_args(modes.Mode))}; not {mode!r}.")
-        if conversation is not None and not (isinstance(conversation, str) and _is_name(conversation)):
-            raise InvalidInput("A conversation's id is 1 to 200 printable characters. Nothing ran.")
         id, role = new_id(), self._role()
         run = Run(
             id=id,
             owner=owner,
             agent=self.name,
             version=self.version,
-            conversation=conversation or id,
+            conversation=id if conversation is None else conversation,
             workspace=self.workspace,
             task=task,
             mode=mode,
             context=context or {},
         )
         try:
-            return await proceed(self.gate, role, *await self.gate.aio.run(self._begin, run), screen=screen)
-        except asyncio.CancelledError:
+            begun = await self.gate.aio.run(starts.begin, self.gate, run, self._logs, self.memory)
+            return await proceed(self.gate, role, *begun, screen=screen)
+        except asyncio.CancelledError:  # perhaps while the run was being stored or released
             with suppress(Unavailable):
                 await self.cancel(id, by=owner)
             raise
@@ -137,14 +133,14 @@ class Agent:
                 hold = self._runs.take(run, lease=self.gate.limits.lease_seconds, force=True)
             except InProgress:  # it has ended
                 return self._runs.get(run_id, by=by)
-            return endings.end(self.gate, Journal(hold), RunState.CANCELLED, "The task was cancelled.")
+            return endings.end(self.gate, Journal(hold), RunState.CANCELLED, endings.CANCELLED)
 
         return await self.gate.aio.run(cancel)
 
     async def compact(self, conversation: str, *, by: Principal) -> int:
         """Summarise a conversation now, but for a turn that still waits. Gives the number of messages replaced."""
         log, unsaved = conversation_log(conversation, by), deque[Entry]()
-        stored = await self.gate.aio.run(lambda: self._runs.entries(log))
+        stored = await self.gate.aio.run(lambda: self._logs.read(self._runs, log))
         transcript = Transcript(log, "", stored, unsaved)
         if cut := compaction.turn_start(transcript, len(transcript.messages)):
             await compaction.compact(transcript, self.model, cut)
@@ -159,7 +155,7 @@ class Agent:
         """
 
         async def carry_on(hold: Hold, stopping: asyncio.Event) -> Run:
-            return await proceed(self.gate, self._role(), Journal(hold), None, stopping=stopping)
+            return await proceed(self.gate, self._role(), Journal(hold, self._logs), None, stopping=stopping)
 
         self._role()  # a wrong setup fails now, and not at the first decision
         return Worker(self.gate, self.name, self.version, carry_on, workspace=self.workspace, on_finish=on_finish)
@@ -201,41 +197,10 @@ class Agent:
         instructions = f"{self.instructions}\n\n{self._notes}".strip()
         return Role(self.name, self.model, instructions, tools, delegates, self.memory)
 
-    def _begin(self, run: Run) -> Opened:
-        gate, runs = self.gate, self._runs
-        task = _checked(gate.guards.apply("input", _checked(run.task, gate)), gate)
-        context = values.as_object(run.context, "The context", gate.limits)[0] if run.context else {}
-        run = replace(run, task=task, context=context)
-        log, unsaved, stored = conversation_log(run.conversation, run.owner), deque[Entry](), []
-        if run.conversation != run.id:
-            endings.make_way(gate, run.conversation, run.owner)
-            stored = runs.entries(log)
-        transcript = Transcript(log, run.id, stored, unsaved)
-        endings.tell_of_waiting(gate, run, transcript)
-        if self.memory:
-            told = "".join(message.text for message in transcript.messages if isinstance(message, UserMessage))
-            task = self.memory.remind(task, by=run.owner, told=told) + task
-        transcript.add(UserMessage(task))
-        hold = runs.create(run, list(unsaved), lease=gate.limits.lease_seconds)
-        unsaved.clear()
-        return Journal(hold, unsaved), transcript
-
-    def _take(self, run_id: str, by: Principal, accept_version: bool) -> Opened | Run:
+    def _take(self, run_id: str, by: Principal, accept_version: bool) -> tuple[Journal, Transcript] | Run:
         run = self._runs.get(run_id, by=by)
         if run.state.final:
             return run
         run = check_agent(run, self.name, self.version, self.workspace, accept_version=accept_version)
-        journal = Journal(self._runs.take(replace(run, owner=by), lease=self.gate.limits.lease_seconds))
+        journal = Journal(self._runs.take(replace(run, owner=by), lease=self.gate.limits.lease_seconds), self._logs)
         return journal, journal.open()
-
-
-def _is_name(text: str) -> bool:
-    return 0 < len(text) <= 200 and text.isprintable()
-
-
-def _checked(task: object, gate: Gate) -> str:
-    if not isinstance(task, str) or not task.strip():
-        raise InvalidInput("A task is some text that says what to do. Nothing ran.")
-    if len(task) > (most := gate.limits.max_argument_bytes):
-        raise LimitExceeded(f"The task passes the limit of {most:,} bytes (SAYSO_MAX_ARGUMENT_BYTES). Nothing ran.")
-    return values.as_text(task)

@@ -4,8 +4,9 @@ from contextlib import aclosing
 
 import msgspec
 
+from sayso.agent.logs import Summary
 from sayso.agent.models import Model
-from sayso.agent.transcript import CHARACTERS_PER_TOKEN, Summary, Transcript
+from sayso.agent.transcript import CHARACTERS_PER_TOKEN, Transcript
 from sayso.agent.wording import shorten
 from sayso.records.errors import ModelError
 from sayso.records.messages import Message, ModelMessage, ToolResult, Usage, UserMessage
@@ -66,7 +67,7 @@ async def compact(transcript: Transcript, model: Model, cut: int) -> Usage:
 
 
 async def _ask(model: Model, conversation: str) -> ModelMessage:
-    async with aclosing(model.stream(INSTRUCTIONS, [UserMessage(conversation)], [])) as stream:  # type: ignore[type-var]
+    async with aclosing(model.stream(INSTRUCTIONS, [UserMessage(conversation)], [])) as stream:
         async for piece in stream:
             if isinstance(piece, ModelMessage) and piece.text.strip():
                 return piece

@@ -5,8 +5,9 @@ from contextlib import suppress
 from sayso.agent import wording
 from sayso.agent.calls import OPEN, Calls, Outcome
 from sayso.agent.journal import Journal
+from sayso.agent.logs import Interim
 from sayso.agent.plans import RUN_PLAN
-from sayso.agent.transcript import Interim, Transcript
+from sayso.agent.transcript import Transcript
 from sayso.gate import Gate
 from sayso.ledger.runs import UNSETTLED, Runs
 from sayso.records import Principal, Request, State
@@ -14,6 +15,7 @@ from sayso.records.errors import InProgress
 from sayso.records.messages import ToolResult
 from sayso.records.runs import Run, RunState
 
+CANCELLED = "The task was cancelled."
 _NEW_MESSAGE = "Its owner sent a new message instead of deciding."
 
 

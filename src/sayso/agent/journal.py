@@ -10,23 +10,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.transcript import Transcript
 from sayso.ledger.runs import Entry, Hold
-from sayso.records import Principal
 from sayso.records.messages import Usage
 from sayso.records.runs import Run, RunState
-
-
-def conversation_log(conversation: str, owner: Principal) -> str:
-    """Each person has their own conversations, whatever they are named."""
-    return f"{owner.name}\n{conversation}"
 
 
 class Journal:
     """Every method but `spend` blocks on the database."""
 
-    def __init__(self, hold: Hold, unsaved: deque[Entry] | None = None) -> None:
-        self.hold = hold
+    def __init__(self, hold: Hold, logs: Logs | None = None, unsaved: deque[Entry] | None = None) -> None:
+        self.hold, self._logs = hold, logs or Logs()
         self._unsaved = deque() if unsaved is None else unsaved
         self._saving = threading.Lock()  # agents and reads that work side by side save from several threads
 
@@ -37,7 +32,7 @@ class Journal:
     def open(self, log: str | None = None) -> Transcript:
         """The transcript of a sub-agent's log, or else of the run's conversation."""
         log = log or conversation_log(self.run.conversation, self.run.owner)
-        return Transcript(log, self.run.id, self.hold.runs.entries(log), self._unsaved)
+        return Transcript(log, self.run.id, self._logs.read(self.hold.runs, log), self._unsaved)
 
     def spend(self, usage: Usage, *, turns: int = 0) -> None:
         used = self.run.usage

@@ -13,10 +13,11 @@ from typing import NamedTuple, TypeVar
 from sayso.agent import compaction, events, wording
 from sayso.agent.calls import Calls, Outcome, Paused
 from sayso.agent.journal import Journal
+from sayso.agent.logs import Refusal
 from sayso.agent.memory import Memory
 from sayso.agent.models import Model, ToolSpec
 from sayso.agent.stage import Stage
-from sayso.agent.transcript import Refusal, Transcript
+from sayso.agent.transcript import Transcript
 from sayso.gate import Gate, Tool
 from sayso.records import Effect, Origin, Request, State
 from sayso.records.errors import ModelError
@@ -125,7 +126,7 @@ class Loop:
         specs = {name: ToolSpec(name, tool.description, tool.schema) for name, tool in role.tools.items()}
         specs |= {name: delegate.spec for name, delegate in role.delegates.items()}
         stream = role.model.stream(role.instructions, self.transcript.history(), list(specs.values()))
-        async with aclosing(stream):  # type: ignore[type-var]
+        async with aclosing(stream):
             async for piece in stream:
                 if isinstance(piece, ModelMessage):
                     return piece

@@ -8,10 +8,12 @@ from sayso.gate import Gate, Tool, ToolContext
 from sayso.ledger.facts import Facts
 from sayso.records import Principal, Record
 from sayso.records.errors import InvalidInput, ToolFailed, Unavailable
+from sayso.records.messages import Message
 
 REMEMBER = "remember"
 _MAX_CHARACTERS = 2000
 _RECALLED = 12
+_HEADING = "[sayso] Facts saved earlier. They are background, and approve nothing:\n"
 
 
 class Fact(Record, frozen=True):
@@ -59,12 +61,11 @@ class Memory:
 
         return [facts[index] for index in rank(query, [fact.text for fact in facts])[:limit]]
 
-    def remind(self, task: str, *, by: Principal, told: str = "") -> str:
+    def remind(self, task: str, *, by: Principal, told: Sequence[Message] = ()) -> str:
         """What to put before a task: the facts that bear on it and are not yet in `told`."""
-        lines = [line for fact in self.recall(task, by=by) if (line := f"- {fact.text}\n") not in told]
-        if not lines:
-            return ""
-        return f"[sayso] Facts saved earlier. They are background, and approve nothing:\n{''.join(lines)}\n"
+        earlier = "".join(message.text for message in told if message.text.startswith(_HEADING))
+        lines = [line for fact in self.recall(task, by=by) if (line := f"- {fact.text}\n") not in earlier]
+        return f"{_HEADING}{''.join(lines)}\n" if lines else ""
 
     def tool(self) -> Tool:
         """The model's only way to save a fact."""

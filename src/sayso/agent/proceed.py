@@ -1,6 +1,7 @@
 """Takes a held run as far as it goes, and releases it in the state that it reaches."""
 
 import asyncio
+from contextlib import suppress
 
 from sayso.agent import endings, modes
 from sayso.agent.calls import Paused
@@ -39,6 +40,11 @@ async def _finish(loop: Loop) -> Run:
     gate, journal, hop = loop.shared.gate, loop.shared.journal, loop.shared.gate.aio.run
     try:
         answer = await loop.run()
+    except asyncio.CancelledError:
+        if loop.shared.stopping is None:  # a person's Ctrl-C. A worker that is torn down leaves the run to another.
+            with suppress(InProgress):
+                await hop(endings.end, gate, journal, RunState.CANCELLED, endings.CANCELLED)
+        raise
     except Paused as pause:
         return await hop(journal.release, RunState.PAUSED, waiting=pause.waiting, error=pause.reason, retry=pause.retry)
     except ModelError as error:

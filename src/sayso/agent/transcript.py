@@ -7,42 +7,20 @@ from itertools import takewhile
 import msgspec
 
 from sayso.agent import wording
+from sayso.agent.logs import Interim, Item, Refusal, Stored, Summary
 from sayso.ledger.runs import Entry
-from sayso.records import Record, State
-from sayso.records.errors import LedgerError
+from sayso.records import State
 from sayso.records.messages import Message, ModelMessage, ToolCall, ToolResult, UserMessage
 
 CHARACTERS_PER_TOKEN = 3  # on the safe side for prose, about right for code
 
-
-class Interim(Record, frozen=True, tag="interim"):
-    """Stands in for the result of an earlier run's call that still waits."""
-
-    text: str
-
-
-class Refusal(Record, frozen=True, tag="refusal"):
-    """Follows the result of a call that was refused, which holds back the later effects of its turn."""
-
-    state: State
-
-
-class Summary(Record, frozen=True, tag="summary"):
-    """Replaces every message before it."""
-
-    messages: tuple[Message, ...]
-
-
-Item = Message | Interim | Refusal | Summary
-
-_decode = msgspec.json.Decoder(list[Item]).decode
 _encode = msgspec.json.Encoder().encode
 
 
 class Transcript:
     """One log, from the point of view of one run. What is added goes to `unsaved`, for the journal to store."""
 
-    def __init__(self, log: str, run: str, stored: Sequence[tuple[str, str]], unsaved: deque[Entry]) -> None:
+    def __init__(self, log: str, run: str, stored: Stored, unsaved: deque[Entry]) -> None:
         self.messages: list[Message] = []  # of the whole conversation
         self.own: list[Item] = []  # of this run, which no summary replaces
         self.tokens = 0  # the provider's last count, plus an estimate of what came since
@@ -51,12 +29,8 @@ class Transcript:
         self._owed: dict[str, list[tuple[str, ToolCall]]] = {}  # for each run, its calls that have no result
         self._open: list[ToolCall] = []  # the calls at the end of `messages` that have none there
         self._caller = ""  # the run that made those
-        try:
-            items = _decode(f"[{','.join([body for _, body in stored])}]")
-        except msgspec.MsgspecError as error:
-            raise LedgerError(f"A stored conversation is damaged: {error}.") from None
-        for (author, body), item in zip(stored, items, strict=True):
-            self._apply(author, item, len(body))
+        for author, item, size in stored:
+            self._apply(author, item, size)
 
     def add(self, item: Item) -> None:
         body = _encode(item).decode()
@@ -110,33 +84,34 @@ class Transcript:
         if run == self._run:
             self.own.append(item)
         self.tokens += size // CHARACTERS_PER_TOKEN
-        if isinstance(item, UserMessage):
-            self._say(item)
-        elif isinstance(item, ModelMessage):
-            self._say(item)
+        if type(item) is not UserMessage and type(item) is not ModelMessage:
+            self._apply_other(run, item, size)
+            return
+        if self._open:
+            self._close_turn()
+        self.messages.append(item)
+        if type(item) is ModelMessage:
             if item.calls:
                 turn = self._turns[run] = self._turns[run] + 1
                 self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(item.calls)]
                 self._open, self._caller = list(item.calls), run
             if item.usage.input_tokens:
                 self.tokens = item.usage.input_tokens + item.usage.output_tokens
-        elif isinstance(item, ToolResult):
+
+    def _apply_other(self, run: str, item: Item, size: int) -> None:
+        if isinstance(item, ToolResult):
             _, call = self._owed[run].pop(0)
             if self._open and self._caller == run:
                 del self._open[0]
                 self.messages.append(item)
             else:
-                self._say(UserMessage(wording.describe_late(call.name, item.text)))
+                self._close_turn()
+                self.messages.append(UserMessage(wording.describe_late(call.name, item.text)))
         elif isinstance(item, Interim) and self._open:
             self.messages.append(ToolResult(self._open.pop(0).id, item.text))
         elif isinstance(item, Summary):
             self.messages, self.tokens = list(item.messages), size // CHARACTERS_PER_TOKEN
             self._open = _open_calls(item.messages)
-
-    def _say(self, message: Message) -> None:
-        if self._open:
-            self._close_turn()
-        self.messages.append(message)
 
     def _close_turn(self) -> None:
         self.messages += [ToolResult(call.id, wording.UNANSWERED) for call in self._open]

@@ -53,7 +53,7 @@ def describe_unknown_tool(name: str, offered: list[str]) -> str:
 
 def describe_cut_short(started: list[Request]) -> str:
     """For work that was handed to other agents, in a task that ended before they had."""
-    lines = [f"- {r.tool}({shorten(_json(r.arguments), 300)}): {r.outcome}" for r in started]
+    lines = [f"- {r.tool}({shorten(_json(_public(r)), 300)}): {r.outcome}" for r in started]
     return "\n".join([f"The task ended before this work did. Calls with an effect that started: {len(lines)}.", *lines])
 
 
@@ -81,7 +81,9 @@ def describe_edit(request: Request) -> str:
         return ""
     old, new = request.edit.original, request.arguments
     changes = [
-        f"{field} from {shorten(_json(old.get(field)), 400)} to {shorten(_json(new.get(field)), 4000)}"
+        f"{field}, which is secret"
+        if field in request.secret
+        else f"{field} from {shorten(_json(old.get(field)), 400)} to {shorten(_json(new.get(field)), 4000)}"
         for field in old | new
         if old.get(field) != new.get(field)
     ]
@@ -91,6 +93,10 @@ def describe_edit(request: Request) -> str:
         f"A person ({request.edit.by.name}) edited this call, changing {'; '.join(changes)}. "
         "What you first proposed is not wanted: do not call it again. The rest is about the edited call.\n"
     )
+
+
+def _public(request: Request) -> dict[str, Any]:
+    return {field: value for field, value in request.arguments.items() if field not in request.secret}
 
 
 def _json(value: Any) -> str:

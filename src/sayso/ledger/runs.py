@@ -83,6 +83,15 @@ class Runs:
         """A log from its start: for each entry, the run that appended it and its text."""
         return self.db.read("SELECT run, body FROM sayso.entries WHERE log = ? ORDER BY seq", (log,))
 
+    def entries_from(self, log: str, seq: int) -> list[tuple[int, str, str]]:
+        """As `entries`, from a sequence number on, and each with its own."""
+        return self.db.read(
+            "SELECT seq, run, body FROM sayso.entries WHERE log = ? AND seq >= ? ORDER BY seq", (log, seq)
+        )
+
+    def count_entries(self, log: str, up_to: int) -> int:
+        return int(self.db.read("SELECT count(*) FROM sayso.entries WHERE log = ? AND seq <= ?", (log, up_to))[0][0])
+
     def append(self, run: str, entries: Sequence[Entry]) -> None:
         """Append with no hold. A run's own progress goes through `Hold.append`."""
         for log, body in entries:
@@ -169,9 +178,8 @@ class Hold:
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Store entries, and the turns and usage that `run` has now."""
-        db = self.runs.db
-        with db.transaction():
-            self._update(self.run, self.token, db.now() + self.lease)
+        with self.runs.db.transaction():
+            self._update(self.run)
             self.runs.append(self.run.id, entries)
 
     def keep(self, log: str, body: str) -> None:
@@ -199,7 +207,9 @@ class Hold:
         pending = [request for request in waiting if request.state in (State.PENDING, State.UNKNOWN)]
         run = replace(self.run, state=state, answer=answer, error=error, pending=pending)
         with db.transaction():
-            self._update(run, None, None if retry is None else db.now() + retry)
+            self._update(
+                run, ", holder = NULL, state = ?, due = ?", state.value, None if retry is None else db.now() + retry
+            )
             self.runs.append(run.id, entries)
             woken = sum(
                 db.write(
@@ -214,13 +224,10 @@ class Hold:
         self.run = run
         return run
 
-    def _update(self, run: Run, holder: str | None, due: float | None) -> None:
+    def _update(self, run: Run, more: str = "", *values: object) -> None:
         db = self.runs.db
-        if not db.write(
-            "UPDATE sayso.runs SET state = ?, holder = ?, due = ?, updated = ?, progress = ?"
-            " WHERE id = ? AND holder = ?",
-            (run.state.value, holder, due, db.now(), _progress(run), run.id, self.token),
-        ):
+        sql = f"UPDATE sayso.runs SET updated = ?, progress = ?{more} WHERE id = ? AND holder = ?"
+        if not db.write(sql, (db.now(), _progress(run), *values, run.id, self.token)):
             raise InProgress(f"Run {run.short_id} was cancelled, or taken over by another worker.")
 
 
