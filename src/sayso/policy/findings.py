@@ -1,12 +1,20 @@
 """The things that one call does, each judged by itself."""
 
+from typing import Self
+
 from sayso.records import Effect, Record, Risk, Ruling
 
 
 class Unknown(str):
     """A word of a command whose value is not known until it runs. It holds the word as it was written."""
 
-    __slots__ = ()
+    single: bool  # it stays one argument
+    plain: bool  # and that is no option
+
+    def __new__(cls, source: str, *, single: bool = False, plain: bool = False) -> Self:
+        word = super().__new__(cls, source)
+        word.single, word.plain = single, plain
+        return word
 
 
 class Finding(Record, frozen=True):

@@ -8,8 +8,7 @@ from sayso.policy.names import secrets_among
 from sayso.policy.stamps import stamp
 from sayso.records import Record
 
-IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
-_SPLITS_OR_FLAGS = re.compile(r"""[\s'"\\*?\[:]|^[-+]""")
+_SPLITS_OR_FLAGS = re.compile(r"""[\s'"\\*?\[]|^[-+]""")
 _MOST_REMEMBERED = 200_000
 
 
@@ -18,7 +17,6 @@ class Listing(Record, frozen=True):
     secrets: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
     awkward: tuple[str, ...] = ()  # names that would not survive a pipe as one plain word
-    ignore_files: tuple[str, ...] = ()
 
 
 _listings: dict[str, tuple[object, Listing]] = {}
@@ -54,7 +52,6 @@ def listing(folder: str) -> Listing:
         tuple(secrets_among(folder, files)),
         tuple(links),
         tuple(filter(_SPLITS_OR_FLAGS.search, folders + files + links)),
-        tuple(name for name in IGNORE_FILES if name in files or name in links),
     )
     if len(_listings) > _MOST_REMEMBERED:
         _listings.clear()

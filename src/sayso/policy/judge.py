@@ -54,7 +54,9 @@ class Judge:
         workspace = real_workspace(access.workspace) if access else self._workspace
         contained = bool(access and access.contained) and not any(f.uncontainable for f in findings)
         if command:
-            programs = {program_of(words) if type(words[0]) is not Unknown else "*" for words in _commands(findings)}
+            programs = {
+                program_of(words) if not isinstance(words[0], Unknown) else "*" for words in _commands(findings)
+            }
             by_command = {id(rule): rule for name in sorted(programs) for rule in self._rules_for(call.tool, name)}
             rules = [*rules, *by_command.values()]
         rules = [

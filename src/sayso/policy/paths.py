@@ -1,7 +1,6 @@
 """What may be read and written where: the workspace, secret files, files that run by themselves, sayso's own."""
 
 import os
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -13,8 +12,9 @@ from sayso.records import Access, Effect, Record, Risk, Ruling
 __all__ = ["Places", "View", "is_secret", "secret_files", "within"]
 
 POLICY_NAME = "sayso.toml"
-_STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"})
-_SQLITE_SIDE_FILE = re.compile(r"-(wal|shm|journal)$")
+_LONGEST_PATH, _MOST_LINKS = 4000, 64
+_STREAMS = frozenset({"/dev/null", "/dev/stdin"})
+_SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def secret_files(folder: str | os.PathLike[str]) -> Iterator[str]:
@@ -31,18 +31,26 @@ def within(path: str, folder: str) -> bool:
 
 def resolve(path: str, start: str) -> str:
     """`os.path.realpath` from a folder that is already real, which spares looking at that folder's parents again."""
-    if within(path, start):
-        path = path[len(start) :].lstrip(os.sep)
-    if os.name == "nt" or path.startswith("/"):
+    if os.name == "nt":
         return os.path.realpath(os.path.join(start, path))
-    here = start.rstrip("/")
-    for name in path.split("/"):
+    if "\0" in path:
+        raise ValueError("a path cannot hold NUL")
+    here, rest = "" if path.startswith("/") else start.rstrip("/"), path.split("/")[::-1]
+    links = 0
+    while rest:
+        name = rest.pop()
+        if here == "/proc":  # its links lead elsewhere for each process
+            return "/".join([here, name, *rest[::-1]])
         if name == "..":
             here = here.rpartition("/")[0]
         elif name not in ("", "."):
-            here = f"{here}/{name}"
+            parent, here = here, f"{here}/{name}"
+            if len(here) > _LONGEST_PATH or links > _MOST_LINKS:
+                raise ValueError("a path that is too long to follow")
             if os.access(here, os.F_OK, follow_symlinks=False) and os.path.islink(here):
-                return os.path.realpath(os.path.join(start, path))
+                target = os.readlink(here)
+                here, links = "" if target.startswith("/") else parent, links + 1
+                rest += target.split("/")[::-1]
     return here or "/"
 
 
@@ -60,7 +68,8 @@ class Places(Record, frozen=True):
 
     def seen_from(self, access: Access) -> "View":
         workspace = real_workspace(access.workspace)
-        return View(self, workspace, resolve(access.cwd, workspace) if access.cwd else workspace, access.hides_secrets)
+        view = View(self, workspace, workspace, access.hides_secrets)
+        return View(self, workspace, view.real(access.cwd), access.hides_secrets) if access.cwd else view
 
 
 class View(Record, frozen=True):
@@ -73,16 +82,18 @@ class View(Record, frozen=True):
 
     def real(self, path: str) -> str:
         if within(path, self.workspace):
-            return resolve(path, self.workspace)
+            return resolve(path[len(self.workspace) :].lstrip(os.sep), self.workspace)
         return resolve(path, self.cwd)
 
     def may_read(self, real: str) -> bool:
         return within(real, self.workspace) or any(within(real, folder) for folder in self.places.readable)
 
     def is_state(self, real: str) -> bool:
-        folded = _SQLITE_SIDE_FILE.sub("", real).lower()  # some file systems ignore case
+        folded = real.lower()  # some file systems ignore case
+        if folded.endswith(_SQLITE_SIDE_FILES):
+            folded = folded.rpartition("-")[0]
         for place in self.places.state:
-            if within(folded, place.lower()):
+            if folded.startswith(start := place.lower()) and within(folded, start):
                 encloses_workspace = place != self.workspace and within(self.workspace, place)
                 if not (encloses_workspace and within(real, self.workspace)):
                     return True
@@ -98,14 +109,14 @@ class View(Record, frozen=True):
         real = self.real(path)
         if self.is_state(real) and real not in self.places.policy_files:
             return Finding(Effect.READ, f"reads sayso's own state ({path})", Ruling.DENY, Risk.CRITICAL)
-        if content and (is_secret(real) or is_secret(path)) and not os.path.isdir(real):
+        if content and (is_secret(real) or (not real.endswith(path) and is_secret(path))) and not os.path.isdir(real):
             return Finding(Effect.READ, f"reads the secret file {path}", Ruling.ASK, Risk.HIGH)
         if not self.may_read(real):
             return Finding(Effect.READ, f"reads {self._outside(path, real)}", Ruling.ASK, Risk.MEDIUM)
         return None
 
     def writing(self, path: str, verb: str = "writes") -> Finding | None:
-        if path in _STREAMS:
+        if path == "/dev/null":
             return None
         real = self.real(path)
         written = os.path.normpath(os.path.join(self.cwd, path))

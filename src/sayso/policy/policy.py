@@ -48,7 +48,7 @@ class Policy:
         self._user = settings.user_policy()
         self._local = Path(self._workspace, POLICY_NAME) if self._workspace else None
         self._paths = [str(path) for path in (self._given, self._local and self._user, self._local) if path]
-        self._watched = self._paths + ([str(settings._trust_mark(self._local))] if self._local else [])
+        self._watched = self._paths + ([str(settings.trust_mark(self._local))] if self._local else [])
         state = (settings.state_dir(), settings.config_dir(), settings.database(), *protected)
         self._state = tuple(dict.fromkeys(os.path.realpath(place) for place in state if "://" not in str(place)))
         self._lock = threading.Lock()

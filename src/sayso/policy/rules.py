@@ -1,8 +1,10 @@
 """Rules as a policy file states them, and what each one matches."""
 
+import itertools
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
@@ -61,12 +63,10 @@ class Rule(Record, frozen=True, forbid_unknown_fields=True, dict=True):
 
     @cached_property
     def seconds(self) -> float | None:
-        if self.expires is None:
-            return None
-        parts = re.findall(r"(\d+(?:\.\d+)?) *([smhd]) *|(.)", self.expires.lower())
-        if any(stray for _, _, stray in parts) or not any(float(count) for count, _, _ in parts):
-            raise ValueError(f'`expires` must be a time such as "90s", "15m", "2h" or "1d", not {self.expires!r}')
-        return sum(float(count) * _SECONDS[unit] for count, unit, _ in parts)
+        try:
+            return None if self.expires is None else seconds(self.expires)
+        except ValueError as error:
+            raise ValueError(f"`expires` is wrong: {error}") from None
 
     @cached_property
     def condition(self) -> "Condition | None":
@@ -85,7 +85,9 @@ class Rule(Record, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def check(self) -> None:
         """Raise ValueError if the rule cannot mean what it seems to."""
-        _ = self.prefixes, self.seconds, self.condition
+        _ = self.prefixes, self.condition
+        if self.seconds == 0:
+            raise ValueError("`expires` must be longer than no time")
         if self.verdict is not Ruling.ASK and (self.approvers or self.quorum > 1):
             raise ValueError('`approvers` and `quorum` need verdict = "ask"')
         if self.workspace and not os.path.isabs(os.path.expanduser(self.workspace)):
@@ -102,37 +104,50 @@ class Rule(Record, frozen=True, forbid_unknown_fields=True, dict=True):
         return self.verdict is not Ruling.ALLOW if result is None else result
 
 
+def seconds(text: str) -> float:
+    """A length of time such as "90s" or "1h30m". Raises ValueError."""
+    parts = re.findall(r"(\d+(?:\.\d+)?) *([smhd]) *|(.)", text.lower(), re.DOTALL)
+    if not parts or any(stray for _, _, stray in parts):
+        raise ValueError(f"{text!r} is not a time such as 90s, 15m, 2h or 1d")
+    return sum(float(count) * _SECONDS[unit] for count, unit, _ in parts)
+
+
 def starts_with(words: tuple[str, ...], prefix: tuple[str, ...]) -> bool:
     """The match that loosens: these very words, all known."""
     start = words[: len(prefix)]
-    return start == prefix and Unknown not in map(type, start)
+    return start == prefix and not any(isinstance(word, Unknown) for word in start)
 
 
 def resembles(words: tuple[str, ...], prefix: tuple[str, ...]) -> bool | None:
     """The match that tightens: the program by any path, and options in any place. None if unknown words decide it."""
-    if type(words[0]) is Unknown:
+    if isinstance(words[0], Unknown):
         return None
     if program_of(words) != program_of(prefix):
         return False
     wanted = [word for word in prefix[1:] if not word.startswith("-")]
-    options: set[str] = set()
-    may_be_value = False
-    doubt = None if Unknown in map(type, words) else False
-    for index, word in enumerate(words[1:], 1):
-        if word.startswith("-"):
-            options.update(_options(word))
+    needed = {option for word in prefix[1:] if word.startswith("-") for option in _options(word)}
+    doubt = may_be_value = False
+    for word in words[1:]:
+        if not wanted and not needed:
+            break
+        if isinstance(word, Unknown):
+            doubt = doubt or bool(wanted) or not word.plain
+        elif word.startswith("--"):  # most programs take an abbreviation
+            needed = {option for option in needed if not (option.startswith(word) and word != "--")}
+            needed.discard(word.partition("=")[0])
+        elif word.startswith("-"):
+            needed -= _options(word)
         elif wanted and word == wanted[0]:
             del wanted[0]
         elif wanted and not may_be_value:
-            return None if Unknown in map(type, words[: index + 1]) else False
+            break
         may_be_value = word.startswith("-") and "=" not in word
-    needed = (option for word in prefix[1:] if word.startswith("-") for option in _options(word))
-    return True if not wanted and options.issuperset(needed) else doubt
+    return True if not wanted and not needed else None if doubt else False
 
 
-def program_of(words: tuple[str, ...]) -> str:
+def program_of(words: Sequence[str]) -> str:
     return words[0].rpartition("/")[2].lower()
 
 
 def _options(word: str) -> set[str]:
-    return {word, word.partition("=")[0]} if word.startswith("--") else set(word[1:])
+    return {word} if word.startswith("--") else set(itertools.takewhile(str.isalnum, word[1:]))

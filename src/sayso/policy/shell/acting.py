@@ -1,0 +1,176 @@
+"""Judging a program that is not known to only read, by the table in `actions.py` and the paths that it names."""
+
+import os
+import re
+
+from msgspec.structs import replace
+
+from sayso.policy.findings import Finding, Unknown
+from sayso.policy.paths import POLICY_NAME, within
+from sayso.policy.rules import program_of, resembles
+from sayso.policy.shell.actions import Action, actions_of
+from sayso.policy.shell.offers import INTERPRETER, inner_command, prefix_of
+from sayso.policy.shell.reach import Reach
+from sayso.policy.shell.step import Matched, Step, is_certain, shown
+from sayso.records import Effect, Risk, Ruling
+
+_DISCARDS = Action("", Effect.IRREVERSIBLE, "discards uncommitted changes to {}", "written")
+_SAYSO = re.compile(r"(.*/)?sayso(\.cli|\.__main__|\.exe)?", re.IGNORECASE)
+_DECIDING = "approve|reject|skip|edit|reconcile|trust|halt|prune|undo|resume|cancel|user|token|serve|worker|hook|watch"
+_DECIDES_IN_TEXT = re.compile(rf"""\bsayso["',\s]+({_DECIDING})\b""")
+
+
+def action_for(words: list[str]) -> tuple[Action | None, int, bool]:
+    """The row that decides, how many words name the action, and whether unknown words could make it graver."""
+    spoken = tuple(words)
+    best, named, possible = None, 1, Effect.READ
+    for pattern, action in actions_of(program_of(spoken)):
+        matches = resembles(spoken, pattern)
+        if matches is not False and action.having and not any(re.fullmatch(action.having, w) for w in words[1:]):
+            matches = None if any(isinstance(word, Unknown) for word in words) else False
+        if matches and (best is None or action.effect.rank >= best.effect.rank):
+            best, named = action, sum(not word.startswith("-") for word in pattern)
+        elif matches is None and action.effect.rank > possible.rank:
+            possible = action.effect
+    if spoken[:2] == ("git", "restore") and not {"-S", "--staged"} & set(words):
+        best = _DISCARDS
+    return best, named, possible.rank > (best.effect if best else Effect.EXECUTE).rank
+
+
+def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
+    start = 0
+    while (more := inner_command(words[start:])) and start + more < len(words) and start < 16:
+        start += more
+    outer, _, _ = action_for(words) if start else (None, 0, False)
+    inner = words[start:]
+    action, named, could_be_graver = action_for(inner)
+    operands = _operands(inner[1:])[named - 1 :]
+    if inner[:2] == ["git", "checkout"] and any(os.path.lexists(step.view.real(path)) for path in operands):
+        action = _DISCARDS
+    if inner[:2] == ["git", "config"]:
+        step.note(
+            Finding(Effect.WRITE, "reads or changes git's settings, which can name programs", Ruling.ASK, Risk.HIGH)
+        )
+    action = action or outer
+    _check_sayso(words, step)
+    _check_paths(action.paths if action else "named", inner, operands, step)
+
+    prefix = () if could_be_graver else prefix_of(words)
+    if action is None:
+        effect, does, beyond = Effect.EXECUTE, f"runs {_what_runs(words, prefix)}", False
+    else:
+        folders = [
+            f"{p}/" if is_certain(p) and p[-1:] != "/" and os.path.isdir(step.view.real(p)) else p for p in operands[:4]
+        ]
+        local = start or ("/" in words[0] and not is_system_program(words[0]))
+        effect = max(action.effect, Effect.EXECUTE if local else Effect.READ, key=lambda effect: effect.rank)
+        does = action.does.format(shown(*folders, *operands[4:]) or "files")
+        beyond = action.uncontainable or signed
+    step.does(effect, does, words, prefix=prefix, coverable=not could_be_graver, uncontainable=beyond)
+    if start:  # so that `ask` and `deny` rules see the inner command too
+        step.note(Finding(Effect.READ, does, runs=tuple(inner)))
+
+
+def is_system_program(path: str) -> bool:
+    return os.path.dirname(path) in ("/bin", "/usr/bin")
+
+
+def check_removal(path: str, step: Step, verb: str = "deletes") -> None:
+    """Refuse what would take the root, the home folder or sayso's state with it."""
+    step.write(path, verb)
+    if isinstance(path, Unknown) or not path:
+        return
+    if isinstance(path, Matched) and (everything := re.fullmatch(r"(.*/)?\*+/?", path.pattern)):
+        path = f"{everything[1] or '.'}/"
+    parent, name = os.path.split(path)
+    real = step.view.real(path) if name in ("", ".", "..") else os.path.join(step.view.real(parent or "."), name)
+    if within(os.path.realpath(os.path.expanduser("~")), real):
+        lost = "the root folder" if real == "/" else "your home folder"
+    elif not within(step.view.workspace, real) and step.view.state_under(real):
+        lost = f"{shown(path)}, which holds sayso's own state"
+    else:
+        return
+    step.note(Finding(Effect.IRREVERSIBLE, f"{verb} {lost}", Ruling.DENY))
+
+
+def _operands(arguments: list[str]) -> list[str]:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [word for word in arguments[:end] if not word.startswith("-")] + arguments[end + 1 :]
+
+
+def _what_runs(words: list[str], prefix: tuple[str, ...]) -> str:
+    if prefix:
+        return shown(" ".join(prefix))
+    inline = INTERPRETER.fullmatch(program_of(words)) and {"-c", "-e", "-"} & set(words[1:3])
+    return f"code with {shown(words[0])}" if inline else shown(words[0])
+
+
+def _check_sayso(words: list[str], step: Step) -> None:
+    """A program that we cannot see into may still show that it means to reach sayso."""
+    start = inner_command(words) or 0
+    for index, word in enumerate(words):
+        if "sayso" in word.lower() and _SAYSO.fullmatch(word):
+            rest = words[index + 1 : index + 9]
+            harmless = rest[:1] in (["check"], ["--help"], ["--version"])
+            if not harmless and (index in (0, start) or any(re.fullmatch(_DECIDING, word) for word in rest)):
+                step.note(Finding(Effect.IRREVERSIBLE, "runs sayso's own commands, which are for people", Ruling.DENY))
+    if any(INTERPRETER.fullmatch(program_of([word])) for word in words[: start + 1]):
+        code = "\n".join([*words, step.text or ""])
+        home = os.path.expanduser("~")
+        places = [p for place in step.view.places.state for p in (place, place.replace(home, "~", 1))]
+        named = any(re.search(re.escape(p) + r"(?![\w.-])", code) for p in places if not within(step.view.workspace, p))
+        if named or _DECIDES_IN_TEXT.search(code):
+            step.note(Finding(Effect.IRREVERSIBLE, "runs code that names sayso's own state or commands", Ruling.DENY))
+
+
+def _check_paths(kind: str, words: list[str], operands: list[str], step: Step) -> None:
+    if kind == "removed":
+        for path in operands:
+            check_removal(path, step)
+    elif kind == "written":
+        for path in operands:
+            step.write(path.removeprefix("of=") if words[0] == "dd" and is_certain(path) else path, "changes")
+    elif kind in ("copied", "moved"):
+        _check_transfer(kind, words, operands, step)
+    if kind != "ignored":
+        for word in words[1:]:
+            _check_named(word, step)
+
+
+def _check_transfer(kind: str, words: list[str], operands: list[str], step: Step) -> None:
+    if any(re.fullmatch(r"-[a-zA-Z]*[tTS].*|--(t|no-t|par|su).*", word, re.DOTALL) for word in words[1:]):
+        step.write(Unknown("a folder named by an option"), "writes to")
+        for path in operands:
+            step.write(path)
+    *sources, target = operands if len(operands) > 1 else [*operands, "."]
+    step.write(target)
+    for source in sources:
+        step.read(source)
+        if isinstance(source, Unknown) or isinstance(target, Unknown):
+            continue
+        if words[0] == "ln":
+            step.write(source, "links to")
+        elif kind == "moved":
+            check_removal(source, step, "moves")
+        if os.path.isdir(step.view.real(target)):
+            step.write(landing := os.path.join(target, os.path.basename(source.rstrip("/"))))
+            if step.view.real(landing) == step.view.workspace:
+                step.write(Unknown(f"whatever {source} holds"))
+        if kind == "copied":
+            step.search(Reach((source,), links=False))
+
+
+def _check_named(word: str, step: Step) -> None:
+    """Any argument may be a path. One that plainly is gets checked, although we cannot tell what is done with it."""
+    if isinstance(word, Unknown) or len(word) > 1024 or "\n" in word:
+        return
+    path = re.sub(r"^(-*[\w.-]+=@?|@|-[a-zA-Z](?=[/~.]))", "", word)
+    path = os.path.expanduser(path) if path != word else path
+    if os.path.basename(path).lower() == POLICY_NAME:
+        step.note(Finding(Effect.WRITE, f"may change the policy file {path}", Ruling.ASK, Risk.HIGH))
+    elif problem := step.view.reading(path):
+        real = step.view.real(path)
+        parent = os.path.dirname(real)
+        could_be_made = parent != "/" and os.path.isdir(parent) and not within(real, step.view.workspace)
+        if problem.floor is Ruling.DENY or os.path.exists(real) or could_be_made:
+            step.note(replace(problem, does=problem.does.replace("reads", "uses", 1)))

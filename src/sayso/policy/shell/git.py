@@ -1,0 +1,214 @@
+"""git's reading commands. Those that change something are in `actions.py`."""
+
+import os
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sayso.policy.findings import Unknown
+from sayso.policy.names import is_secret
+from sayso.policy.paths import within
+from sayso.policy.shell.acting import judge_action
+from sayso.policy.shell.options import Arguments, sort_arguments
+from sayso.policy.shell.reach import Reach
+from sayso.policy.shell.repository import Repository, enclosing
+from sayso.policy.shell.step import Found, Names, Step, is_certain, is_single, shown
+from sayso.records import Effect, Risk
+
+
+class _Reading(Struct, frozen=True):
+    options: str = ""
+    prints: str = ""  # options that make it print what files hold; "*" for unless it has one that summarises
+    lists: str | None = None  # it changes something if it has operands, unless it has one of these options
+
+
+_GLOBAL = """-P -Cc= --no-pager --no-optional-locks --literal-pathspecs --no-replace-objects --git-dir=! --work-tree=!
+    --exec-path=! --config-env=!"""
+_DASHED = ("-e", "--sort", "--format", "--pretty")  # their values often start with a dash
+_HARMLESS_SETTING = re.compile(r"(color\.\w+|core\.quotepath)=\w+|core\.pager=cat", re.IGNORECASE)
+_PATCHES = """-p -u -U -c -L --patch --unified --cc --word-diff --color-words --patch-with-stat --function-context -W
+    --check --binary"""
+_SUMMARIES = "-s --stat --numstat --shortstat --name-only --name-status --no-patch --quiet --raw --summary -l -L -q"
+_DIFF = """-puswbzRWa -UMCB=? -SGI= -O=< --patch --no-patch --unified=? --raw --stat=? --numstat --shortstat --summary
+    --dirstat=? --compact-summary --name-only --name-status --patch-with-stat --color=? --no-color --color-words=?
+    --color-moved=? --word-diff=? --check --binary --full-index --abbrev=? --find-renames=? --find-copies=? --no-renames
+    --find-copies-harder --diff-filter= --relative=? --text --ignore-all-space --ignore-space-change --minimal --patience
+    --ignore-space-at-eol --ignore-blank-lines --ignore-cr-at-eol --histogram --diff-algorithm= --function-context
+    --exit-code --quiet --no-ext-diff --no-textconv --no-prefix --ignore-submodules=? --pickaxe-regex --pickaxe-all
+    --stat-width=# --output=>"""
+_REVISIONS = """-NUM -iEFPg -n=# --max-count=# --skip=# --since= --after= --until= --before= --author= --committer=
+    --grep= --all-match --invert-grep --regexp-ignore-case --extended-regexp --merges --no-merges --first-parent --not
+    --all --branches=? --tags=? --remotes=? --reverse --topo-order --date-order --left-right --left-only --right-only
+    --cherry --cherry-pick --cherry-mark --boundary --ancestry-path --full-history --simplify-by-decoration --no-walk=?
+    --walk-reflogs --pretty=? --format=? --oneline --abbrev-commit --no-abbrev-commit --no-abbrev --date= --graph
+    --relative-date --parents --children --decorate=? --no-decorate --source --count --no-notes"""
+_LOG = f"{_DIFF} {_REVISIONS} -cm -L= --cc --follow"
+_REFS = "--contains --no-contains --merged --no-merged --points-at --sort= --format= --color=? --no-color --column=?"
+_REF_LISTS = "-l --list --contains --no-contains --merged --no-merged --points-at"
+
+_READING = {
+    "status": _Reading(
+        """-sbzv -u=? --short --branch --long --porcelain=? --untracked-files=? --ignored=? --ignore-submodules=?
+        --show-stash --ahead-behind --no-renames --verbose""",
+        prints="-v --verbose",
+    ),
+    "diff": _Reading(f"{_DIFF} --cached --staged --merge-base --no-index", prints="*"),
+    "diff-tree": _Reading(f"{_DIFF} -rt --no-commit-id --root", prints=_PATCHES),
+    "log": _Reading(_LOG, prints=_PATCHES),
+    "show": _Reading(_LOG, prints="*"),
+    "reflog": _Reading(_LOG, prints=_PATCHES, lists=""),
+    "reflog show": _Reading(_LOG, prints=_PATCHES),
+    "stash list": _Reading(_LOG, prints=_PATCHES),
+    "stash show": _Reading(_DIFF, prints=_PATCHES),
+    "rev-list": _Reading(f"{_REVISIONS} --max-parents=? --objects"),
+    "shortlog": _Reading(f"{_REVISIONS} -nse --numbered --summary --email"),
+    "blame": _Reading("-blnpstwef -MC=? -L= --porcelain --line-porcelain --date= --show-email --since="),
+    "grep": _Reading(
+        """-NUM -aIiwvhHEGPFnlLzocpWq -ABCm=# -e= --cached --ignore-case --word-regexp --invert-match --extended-regexp
+        --perl-regexp --fixed-strings --line-number --column --files-with-matches --files-without-match --name-only
+        --only-matching --count --color=? --no-color --break --heading --show-function --function-context --full-name
+        --and --or --not --all-match --max-depth=# --quiet -O=! --open-files-in-pager=!""",
+        prints="*",
+    ),
+    "cat-file": _Reading("-tsep", prints="*"),
+    "ls-files": _Reading(
+        """-cdmoiskutvz -x= --cached --deleted --modified --others --ignored --stage --unmerged --directory --eol
+        --exclude= --exclude-standard --error-unmatch --full-name"""
+    ),
+    "ls-tree": _Reading("-drtlz --long --name-only --name-status --full-name --full-tree --abbrev=?"),
+    "rev-parse": _Reading(
+        """-q --verify --quiet --short=? --abbrev-ref=? --symbolic --symbolic-full-name --show-toplevel --show-prefix
+        --show-cdup --git-dir --git-common-dir --absolute-git-dir --is-inside-work-tree --is-bare-repository --all
+        --is-inside-git-dir --is-shallow-repository"""
+    ),
+    "describe": _Reading("--all --tags --always --long --contains --exact-match --abbrev=? --match= --dirty=?"),
+    "branch": _Reading(f"{_REFS} -arvl --all --remotes --verbose --list --show-current", lists=_REF_LISTS),
+    "tag": _Reading(f"{_REFS} -l -n=? --list", lists=_REF_LISTS),
+    "for-each-ref": _Reading(f"{_REFS} --count=#"),
+    "show-ref": _Reading("-dq --head --heads --tags --verify --hash=? --quiet"),
+    "merge-base": _Reading("-a --all --is-ancestor --fork-point --octopus"),
+    "name-rev": _Reading("--name-only --tags"),
+    "cherry": _Reading("-v"),
+    "check-ignore": _Reading("-qvn --quiet --verbose --no-index --non-matching"),
+    "count-objects": _Reading("-vH"),
+    "remote": _Reading("-v --verbose", lists=""),
+    "remote get-url": _Reading("--push --all"),
+    "worktree list": _Reading("-v --porcelain"),
+    "version": _Reading(),
+}
+_HARMLESS_QUERY = re.compile(
+    r"config( --local)?( --get)? (user\.(name|email)|(core|branch|init)\.[\w./-]+|remote\.\w+\.url)"
+    r"|symbolic-ref( --short| -q| --quiet)* (HEAD|refs/[\w/.-]+)"
+)
+
+
+def judge_git(words: list[str], step: Step) -> Names | None:
+    before = sort_arguments(words[1:], _GLOBAL, step, options_first=True)
+    for folder in before.values("-C"):
+        step.read(folder, content=False)
+        before.doubt = before.doubt if is_certain(folder) else "a folder that is not known until it runs"
+        step = replace(step, view=replace(step.view, cwd=step.view.real(folder)))
+    settings = [setting for setting in before.values("-c") if not _HARMLESS_SETTING.fullmatch(setting)]
+    if settings or before.doubt:
+        step.hazard(f"runs git with {before.doubt or f'the setting {shown(*settings)}, which can name a program'}")
+    rest = before.operands
+    words = [words[0], *rest]
+    repository = enclosing(step.view.cwd)
+    length = 2 if " ".join(rest[:2]) in _READING else 1
+    name = " ".join(rest[:length])
+    certain = all(is_certain(word) and " " not in word for word in rest[:length])
+    if all(is_certain(word) and " " not in word for word in rest) and _HARMLESS_QUERY.fullmatch(" ".join(rest)):
+        reading, given = _Reading(), Arguments({}, [])
+    elif certain and name in _READING:
+        reading = _READING[name]
+        given = sort_arguments(rest[length:], reading.options, step)
+    else:
+        judge_action(words, step, signed=bool(repository and name == "commit" and repository.signs_commits()))
+        return None
+    if reading.lists is not None and (given.doubt or (given.operands and not given.has(reading.lists))):
+        judge_action(words, step)
+        return None
+
+    if any(
+        re.search(r"%G|%\(\*?signature", text) or not is_certain(text) for text in given.values("--format --pretty")
+    ):
+        given.doubt = "a format that may check signatures"
+    if any("signature" in key for key in given.values("--sort")):
+        given.doubt = "an order that checks signatures"
+    if any(
+        value.startswith("-") for option, values in given.options.items() if option not in _DASHED for value in values
+    ):
+        given.doubt = "a value that it may take for an option"
+    if name == "grep" and not given.has("-e"):
+        patterns, given.operands = given.operands[:1], given.operands[1:]
+        if any(isinstance(pattern, Found) or not is_single(pattern) for pattern in patterns):
+            given.doubt = "a pattern that is not known until it runs"
+    prints = given.has(reading.prints) or (reading.prints == "*" and (given.has(_PATCHES) or not given.has(_SUMMARIES)))
+    _check_paths(name, given, prints, repository, step)
+    if repository and (danger := repository.danger(step.view)):
+        step.hazard(f"runs git in a repository {danger}")
+        step.reads_only(words)
+        return None
+    if repository and not step.view.may_read(repository.top):
+        step.exposes(f"reads the repository at {repository.top}, outside the workspace")
+    elif repository and (prints or name == "blame") and repository.is_partial():
+        given.doubt = "a partial clone, and so may fetch files from the network"
+    if repository and prints and not given.has("--no-index"):
+        _check_tracked(name, given, repository, step)
+    if given.doubt:
+        step.does(Effect.EXECUTE, f"runs git {name} with {given.doubt}", words)
+        return None
+    step.reads_only(words)
+    if name == "ls-files" and given.options.keys() <= {"-z"} and not before.has("-C"):
+        return _listed(given, repository, step)
+    return None
+
+
+def _check_paths(name: str, given: Arguments, prints: bool, repository: Repository | None, step: Step) -> None:
+    """An operand is a revision, a path or REVISION:PATH, so it gets the checks of each."""
+    for operand in given.operands + given.values("-L"):
+        step.read(operand, content=prints or name == "blame")
+        shows = (prints or name == "show") and not operand.startswith((":!", ":^", ":(exclude"))
+        if shows and ":" in operand and is_secret(path := re.split(r"[:)]", operand)[-1].rstrip("/")):
+            step.exposes(f"reads the secret file {path} from git", Risk.HIGH)
+    if name == "diff" and prints and (repository is None or given.has("--no-index")):
+        step.search(Reach(tuple(given.operands), links=False))
+        if any(isinstance(path, Unknown) for path in given.operands):
+            given.doubt = "folders that are not known until it runs"
+
+
+def _check_tracked(name: str, given: Arguments, repository: Repository, step: Step) -> None:
+    """No sandbox hides a secret that is in the history."""
+    secrets = repository.tracked.secrets
+    if not secrets:
+        return
+    operands = given.operands
+    if name in ("show", "cat-file") and operands and all(re.fullmatch(r"[\w./~^-]+:[^:]+", o) for o in operands):
+        return
+    paths = operands[given.after_dashes :] if given.after_dashes is not None and name != "grep" else operands
+    real = [step.view.real(path) for path in paths if os.path.lexists(os.path.join(step.view.cwd, path))]
+    # Revisions come first. A blob's own name, a glob or --follow can lead anywhere.
+    vague = any(isinstance(o, Found) or re.search(r"[*?\[:]", o) for o in operands) or given.has("--follow -L")
+    if name in ("show", "cat-file", "status") or vague or not real:
+        real = [repository.top]
+    for secret in secrets:
+        if any(within(os.path.join(repository.top, secret), folder) for folder in real):
+            step.exposes(f"can print the secret file {secret}, which git tracks", Risk.HIGH)
+            return
+
+
+def _listed(given: Arguments, repository: Repository | None, step: Step) -> Names | None:
+    specs = given.operands
+    if not all(map(is_certain, specs)) or any(re.search(r"^[:/]|\.\.", spec) for spec in specs):
+        return None
+    top, files = (repository.top, repository.tracked.files + repository.tracked.submodules) if repository else ("", [])
+    if specs and all(re.fullmatch(r"\*\.\w+", spec) for spec in specs):
+        files = [path for path in files if path.endswith(tuple(spec[1:] for spec in specs))]
+    if re.search(r"(^|[\0/])[-+]" if given.has("-z") else r"""(^|[\0/])[-+]|[\s'"\\*?]""", "\0".join(files)):
+        return None  # the index may hold names that are no longer on disk
+    paths = level = set(files)
+    while level := {path.rpartition("/")[0] for path in level} - paths:
+        paths = paths | level
+    reach = Reach((".",), skips=lambda parent, name: os.path.join(parent, name)[len(top) + 1 :] not in paths)
+    return Names(reach, step.view.cwd, "\0" if given.has("-z") else "\n")
