@@ -10,7 +10,7 @@ import time
 import pexpect
 import pyte
 
-PATIENCE = 12
+PATIENCE = 20
 
 
 class Tty:

@@ -1,37 +1,36 @@
 """What every command shares: options, exit codes, output, and the way to a gate."""
 
 import sys
-from collections.abc import Callable
 from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-import typer
 
 from sayso import settings
-from sayso.records import Principal, errors
+from sayso.cli import usage
+from sayso.records import Principal, Ruling, errors
 from sayso.records.text import visible
 
 if TYPE_CHECKING:
     from sayso.gate import Gate
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Json = Annotated[bool, usage.Option("--json", help="Print one JSON document and nothing else.")]
 Db = Annotated[
-    str | None, typer.Option("--db", metavar="FILE|URL", help="The ledger. Default: SAYSO_DB, else your own.")
+    str | None, usage.Option("--db", metavar="FILE|URL", help="The ledger. Default: SAYSO_DB, else your own.")
 ]
 PolicyFile = Annotated[
     Path | None,
-    typer.Option("--policy", metavar="FILE", help="Use this policy alone, in place of yours and the workspace's."),
+    usage.Option("--policy", metavar="FILE", help="Use this policy alone, in place of yours and the workspace's."),
 ]
 App = Annotated[
-    str | None, typer.Option("--app", metavar="MODULE:NAME", help="Your application's Gate or Agent, with its tools.")
+    str | None, usage.Option("--app", metavar="MODULE:NAME", help="Your application's Gate or Agent, with its tools.")
 ]
-As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Act as this person. Default: your login.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id, or its first characters.")]
-Model = Annotated[str | None, typer.Option("--model", metavar="PROVIDER:NAME", help="The model. Default: SAYSO_MODEL.")]
-Roles = Annotated[list[str] | None, typer.Option("--role", metavar="ROLE", help="A role of that person. Repeatable.")]
+As = Annotated[str | None, usage.Option("--as", metavar="NAME", help="Act as this person. Default: your login.")]
+Id = Annotated[str, usage.Argument(metavar="ID", help="The request's id, or its first characters.")]
+Model = Annotated[str | None, usage.Option("--model", metavar="PROVIDER:NAME", help="The model. Default: SAYSO_MODEL.")]
+Roles = Annotated[list[str] | None, usage.Option("--role", metavar="ROLE", help="A role of that person. Repeatable.")]
 
 # The agents whose runs `sayso resume` continues without --app.
 CODER, DEMO, EXEC = OWN_AGENTS = ("sayso", "sayso-demo", "sayso-exec")
@@ -49,26 +48,15 @@ _WAITING = (errors.ApprovalPending, errors.OutcomeUnknown, errors.StillRehearsin
 _REFUSED = (errors.Closed, errors.AlreadyDecided, errors.NotEligible, errors.Halted, errors.Stopped)
 
 
-def invoke(name: str, command: Callable[..., Any] | typer.Typer, words: list[str]) -> int:
-    """Run a command, which ends with another code than 0 by raising `typer.Exit` or a `SaysoError`."""
-    # Plain help: drawing it with rich would take longer than most commands do.
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    if isinstance(command, typer.Typer):
-        app.add_typer(command)
-        app.info.help = command.info.help
-    else:
-        # All that follows the first word of a gated command is that command's own.
-        app.command(context_settings={"allow_interspersed_args": name != "exec"})(command)
+def invoke(name: str, command: usage.Command | usage.Group, words: list[str]) -> int:
+    """Run a command, which ends with another code than 0 by raising `usage.Exit` or a `SaysoError`."""
     try:
-        typer.main.get_command(app).main(words, prog_name=f"sayso {name}", help_option_names=["-h", "--help"])
-    except SystemExit as end:
-        return int(end.code or 0)
+        return usage.run(f"sayso {name}", command, words)
     except errors.SaysoError as error:
         warn(str(error))
         if isinstance(error, _WAITING):
             return ExitCode.WAITING
         return ExitCode.REFUSED if isinstance(error, _REFUSED) else ExitCode.ERROR
-    return ExitCode.DONE
 
 
 def say(text: str) -> None:
@@ -115,7 +103,7 @@ def open_gate(
     if app is None:
         return Gate(db, policy, workspace=workspace)
     if db or policy:
-        raise typer.BadParameter("--app brings its own ledger and policy, so leave out --db and --policy.")
+        raise usage.BadParameter("--app brings its own ledger and policy, so leave out --db and --policy.")
     found = load_app(app)
     gate = getattr(found, "gate", found)
     if not isinstance(gate, Gate):
@@ -146,9 +134,9 @@ def again(db: str | None, app: str | None, by: Principal) -> str:
 
 def seconds(text: str) -> float:
     """A length of time, written as in a policy file."""
-    from sayso.policy import rules
+    from sayso.policy.rules import Rule
 
     try:
-        return rules.seconds(text)
+        return Rule(Ruling.ASK, expires=text).seconds or 0
     except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a length of time such as 90s, 15m, 2h or 30d.") from None
+        raise usage.BadParameter(f"{text!r} is not a length of time such as 90s, 15m, 2h or 30d.") from None

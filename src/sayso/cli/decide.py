@@ -3,9 +3,8 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from sayso import terminal
+from sayso.cli import usage
 from sayso.cli.common import (
     App,
     As,
@@ -28,7 +27,7 @@ from sayso.terminal.words import gist, parse_field
 if TYPE_CHECKING:
     pass
 
-Reason = Annotated[str, typer.Option("--reason", "-r", metavar="TEXT", help="Why: for the agent and the audit.")]
+Reason = Annotated[str, usage.Option("--reason", "-r", metavar="TEXT", help="Why: for the agent and the audit.")]
 
 
 class Outcome(StrEnum):
@@ -65,7 +64,7 @@ def skip(id: Id, json: Json = False, db: Db = None, app: App = None, as_: As = N
 
 
 def cancel(
-    id: Annotated[str, typer.Argument(metavar="ID", help="A request's or a run's id, or its first characters.")],
+    id: Annotated[str, usage.Argument(metavar="ID", help="A request's or a run's id, or its first characters.")],
     reason: Reason = "",
     json: Json = False,
     db: Db = None,
@@ -92,9 +91,9 @@ def cancel(
 def edit(
     id: Id,
     changes: Annotated[
-        list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", help="New values. The other fields stay.")
+        list[str] | None, usage.Argument(metavar="[FIELD=VALUE]...", help="New values. The other fields stay.")
     ] = None,
-    arguments: Annotated[str | None, typer.Option(metavar="JSON", help="All the new arguments, as an object.")] = None,
+    arguments: Annotated[str | None, usage.Option(metavar="JSON", help="All the new arguments, as an object.")] = None,
     json: Json = False,
     db: Db = None,
     policy: PolicyFile = None,
@@ -106,7 +105,7 @@ def edit(
     from sayso.cli.wiring import equipped
 
     if changes and arguments is not None:
-        raise typer.BadParameter("Give FIELD=VALUE or --arguments, not both.")
+        raise usage.BadParameter("Give FIELD=VALUE or --arguments, not both.")
     by = principal(as_, roles)
     old = _get(id, by, db, app)
     given = arguments if arguments is not None else _changed(old, changes) if changes else _from_editor(old)
@@ -123,9 +122,9 @@ def edit(
 def reconcile(
     id: Id,
     outcome: Annotated[
-        Outcome | None, typer.Option(help="What you found out. Left out, the tool's reconciler is asked.")
+        Outcome | None, usage.Option(help="What you found out. Left out, the tool's reconciler is asked.")
     ] = None,
-    result: Annotated[str | None, typer.Option(metavar="TEXT", help="The result, if it succeeded.")] = None,
+    result: Annotated[str | None, usage.Option(metavar="TEXT", help="The result, if it succeeded.")] = None,
     reason: Reason = "",
     json: Json = False,
     db: Db = None,
@@ -143,7 +142,7 @@ def reconcile(
         request = gate.reconcile(request.id, by=by, outcome=finding, result=result, reason=reason)
     _report(request, by, json, db, app)
     if request.state is State.UNKNOWN:
-        raise typer.Exit(ExitCode.WAITING)
+        raise usage.Exit(ExitCode.WAITING)
 
 
 def _get(id: str, by: Principal, db: str | None, app: str | None) -> Request:
@@ -165,7 +164,7 @@ def _changed(request: Request, changes: list[str]) -> dict[str, Any]:
     for change in changes:
         name, equals, text = change.partition("=")
         if not equals:
-            raise typer.BadParameter(f"A change is FIELD=VALUE, not {change!r}.")
+            raise usage.BadParameter(f"A change is FIELD=VALUE, not {change!r}.")
         if name not in arguments:
             raise InvalidInput(f"There is no field {name!r}. Nothing changed. The fields are: {', '.join(arguments)}.")
         arguments[name] = parse_field(name, text, arguments[name])
@@ -179,5 +178,5 @@ def _from_editor(request: Request) -> str:
     from sayso.terminal.editing import edit_all
 
     if not terminal.interactive():
-        raise typer.BadParameter("With no terminal for an editor, give FIELD=VALUE or --arguments.")
+        raise usage.BadParameter("With no terminal for an editor, give FIELD=VALUE or --arguments.")
     return asyncio.run(edit_all(Terminal(), request))

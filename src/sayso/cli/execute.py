@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import typer
 
 from sayso import settings, terminal
 from sayso.agent.holding import holding
+from sayso.cli import usage
 from sayso.cli.common import EXEC, As, Db, ExitCode, Json, Roles, again, open_gate, principal, print_json, say, warn
 from sayso.cli.waiting import conclude
 from sayso.cli.wiring import coding_tools, notices
@@ -25,10 +25,11 @@ from sayso.workspace import exit_status
 
 def execute(
     command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="Its words, or one quoted line of shell.")
+        list[str],
+        usage.Argument(metavar="COMMAND...", help="Its words, or one quoted line of shell.", verbatim=True),
     ],
-    real: Annotated[bool, typer.Option("--real", help="Ask for a real run, not a rehearsal.")] = False,
-    timeout: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="Default: 120.")] = None,
+    real: Annotated[bool, usage.Option("--real", help="Ask for a real run, not a rehearsal.")] = False,
+    timeout: Annotated[int | None, usage.Option(min=1, metavar="SECONDS", help="Default: 120.")] = None,
     json: Json = False,
     db: Db = None,
     as_: As = None,
@@ -77,7 +78,7 @@ def report(run: Run, json: bool) -> None:
         print(output)  # a program that reads it wants it as it is
     if status:
         warn(f"The command ended with {headline}.")
-        raise typer.Exit(ExitCode.ERROR)
+        raise usage.Exit(ExitCode.ERROR)
 
 
 async def _advance(gate: Gate, hold: Hold, *, asks: bool) -> Run:

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso import settings
+from sayso.cli import usage
 from sayso.cli.common import App, As, Db, Json, Roles, again, open_ledger, principal, print_json, say, seconds
 from sayso.records.errors import SetupError
 from sayso.terminal.words import count, rule_row, table
@@ -35,9 +34,9 @@ def trust(json: Json = False) -> None:
 
 
 def halt(
-    tool: Annotated[str, typer.Option(metavar="GLOB", help="Only these tools.")] = "*",
-    lift: Annotated[bool, typer.Option("--lift", help="Lift the halt on --tool, or with none every halt.")] = False,
-    status: Annotated[bool, typer.Option("--status", help="Only say what is halted.")] = False,
+    tool: Annotated[str, usage.Option(metavar="GLOB", help="Only these tools.")] = "*",
+    lift: Annotated[bool, usage.Option("--lift", help="Lift the halt on --tool, or with none every halt.")] = False,
+    status: Annotated[bool, usage.Option("--status", help="Only say what is halted.")] = False,
     json: Json = False,
     db: Db = None,
     app: App = None,
@@ -60,7 +59,7 @@ def halt(
 
 
 def prune(
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="How old, such as 12h or 90d.")] = "30d",
+    older_than: Annotated[str, usage.Option(metavar="AGE", help="How old, such as 12h or 90d.")] = "30d",
     json: Json = False,
     db: Db = None,
     app: App = None,

@@ -5,10 +5,10 @@ from datetime import datetime
 from functools import partial
 from typing import Annotated
 
-import typer
 from msgspec.structs import asdict
 
 from sayso import terminal
+from sayso.cli import usage
 from sayso.cli.common import App, As, Db, Id, Json, Roles, again, open_ledger, principal, print_json, say, seconds
 from sayso.cli.waiting import next_step
 from sayso.records import Event, State
@@ -19,7 +19,7 @@ _LATEST = 50
 
 
 def pending(
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="List only the oldest N.")] = None,
+    limit: Annotated[int | None, usage.Option(min=1, metavar="N", help="List only the oldest N.")] = None,
     json: Json = False,
     db: Db = None,
     app: App = None,
@@ -61,16 +61,16 @@ def show(id: Id, json: Json = False, db: Db = None, app: App = None, as_: As = N
 
 
 def audit(
-    request: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this request's events.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's events.")] = None,
-    tool: Annotated[str | None, typer.Option(metavar="GLOB", help="Only these tools.")] = None,
-    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this person did.")] = None,
-    kind: Annotated[str | None, typer.Option(metavar="WORD", help="Only this kind, such as approved.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="WHEN", help="An age (2h) or an ISO date or time.")] = None,
+    request: Annotated[str | None, usage.Argument(metavar="[ID]", help="Only this request's events.")] = None,
+    run: Annotated[str | None, usage.Option(metavar="ID", help="Only this run's events.")] = None,
+    tool: Annotated[str | None, usage.Option(metavar="GLOB", help="Only these tools.")] = None,
+    actor: Annotated[str | None, usage.Option(metavar="NAME", help="Only what this person did.")] = None,
+    kind: Annotated[str | None, usage.Option(metavar="WORD", help="Only this kind, such as approved.")] = None,
+    since: Annotated[str | None, usage.Option(metavar="WHEN", help="An age (2h) or an ISO date or time.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"Only the last N. Default: {_LATEST}, or all as JSON.")
+        int | None, usage.Option(min=1, metavar="N", help=f"Only the last N. Default: {_LATEST}, or all as JSON.")
     ] = None,
-    jsonl: Annotated[bool, typer.Option("--jsonl", help="Export as JSON Lines, one event a line.")] = False,
+    jsonl: Annotated[bool, usage.Option("--jsonl", help="Export as JSON Lines, one event a line.")] = False,
     json: Json = False,
     db: Db = None,
     app: App = None,
@@ -79,7 +79,7 @@ def audit(
 ) -> None:
     """Look back at who did what. It covers the whole ledger, or with --as that person's part."""
     if json and jsonl:
-        raise typer.BadParameter("Choose one of --json and --jsonl.")
+        raise usage.BadParameter("Choose one of --json and --jsonl.")
     by = principal(as_, roles)
     with open_ledger(db, app) as gate:
         if run is not None:

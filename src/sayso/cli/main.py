@@ -79,7 +79,7 @@ def _dispatch(words: list[str]) -> int:
         return 2
     module, _, attribute = _TARGETS[name].partition(":")
     command = getattr(import_module(f"sayso.cli.{module}"), attribute)
-    if name == "hook":  # on the path of every tool call of another agent, so it does without typer
+    if name == "hook":  # it reads its own words, since even a mistake in them must end in a refusal
         return command(rest) or 0
 
     from sayso.cli.common import invoke

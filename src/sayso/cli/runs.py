@@ -7,11 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from sayso import settings, terminal
 from sayso.agent import Agent, models
-from sayso.cli import coding, execute
+from sayso.cli import coding, execute, usage
 from sayso.cli.common import (
     DEMO,
     EXEC,
@@ -53,8 +51,8 @@ class Mode(StrEnum):
 
 
 def run(
-    task: Annotated[list[str], typer.Argument(metavar="TASK", help="What to do; - reads it from standard input.")],
-    mode: Annotated[Mode, typer.Option(help="Step by step, by a plan that you accept, or as a team.")] = Mode.REACT,
+    task: Annotated[list[str], usage.Argument(metavar="TASK", help="What to do; - reads it from standard input.")],
+    mode: Annotated[Mode, usage.Option(help="Step by step, by a plan that you accept, or as a team.")] = Mode.REACT,
     model: Model = None,
     json: Json = False,
     db: Db = None,
@@ -65,7 +63,7 @@ def run(
     """Give the agent one task. With no terminal, or with --json, it pauses at a request and exits with 3."""
     text = (sys.stdin.read() if task == ["-"] else " ".join(task)).strip()
     if not text:
-        raise typer.BadParameter("The task is empty.")
+        raise usage.BadParameter("The task is empty.")
     by = principal(as_, roles)
 
     def start(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
@@ -76,10 +74,10 @@ def run(
 
 def resume(
     id: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run, or one of its requests. Default: your latest.")
+        str | None, usage.Argument(metavar="[RUN]", help="A run, or one of its requests. Default: your latest.")
     ] = None,
     accept_version: Annotated[
-        bool, typer.Option("--accept-version", help="Go on although the agent's version has changed.")
+        bool, usage.Option("--accept-version", help="Go on although the agent's version has changed.")
     ] = False,
     model: Model = None,
     json: Json = False,
@@ -179,4 +177,4 @@ def _execute_alone(request: Request, by: Principal, json: bool, db: str | None, 
     else:
         say(as_text(receipt.result) if receipt.state is State.SUCCEEDED else request.outcome)
     if receipt.state is not State.SUCCEEDED:
-        raise typer.Exit(ExitCode.WAITING if receipt.state is State.UNKNOWN else ExitCode.ERROR)
+        raise usage.Exit(ExitCode.WAITING if receipt.state is State.UNKNOWN else ExitCode.ERROR)

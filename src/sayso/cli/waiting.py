@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import typer
-
 from sayso import terminal
+from sayso.cli import usage
 from sayso.cli.common import OWN_AGENTS, ExitCode, again, print_json, say, warn
 from sayso.records import Principal, Request, State
 from sayso.records.runs import Run, RunState
@@ -29,7 +28,7 @@ def conclude(run: Run, json: bool, options: str, *, answered: bool, model: str =
         advice = "" if run.state.final else f" To carry on: {resume}"
         warn(f"{run.error or f'Run {run.short_id} is {run.state}.'}{advice}")
     if run.state is not RunState.DONE:
-        raise typer.Exit(_EXIT_CODES.get(run.state, ExitCode.WAITING))
+        raise usage.Exit(_EXIT_CODES.get(run.state, ExitCode.WAITING))
 
 
 def announce(requests: Sequence[Request], resume: str, options: str = "", *, boxes: bool = True) -> None:
@@ -53,7 +52,7 @@ def next_step(request: Request, by: Principal, db: str | None, app: str | None) 
         return ""  # another program has it in hand
     options = again(db, app, request.owner)
     if request.origin.run:
-        if request.receipt and not (request.closing and request.closing.by):
+        if request.receipt and not request.closing:
             return ""  # the run itself executed it, and so has moved on
         needs_code = "" if app or is_ours(request) else " --app MODULE:NAME"
         return f"To carry on: sayso resume {request.origin.run[:8]}{options}{needs_code}"

@@ -17,9 +17,10 @@ from sayso.terminal.frame import Frame, Row
 from sayso.terminal.words import as_text, count, one_line, span
 
 CUT = 120  # characters of a `write` tool's value that the box shows
+_ONE_ROW = 60  # characters of a list or an object that are shown on one row
 _KEY_ROWS = 6  # of the screen, left for the keys and the prompt
 _FEWEST_CHANGES = 4
-_FEWEST_DIFF_ROWS = 10
+_FEWEST_DIFF_ROWS = 7
 _COLOURS = {Risk.SAFE: "green", Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "magenta", Risk.CRITICAL: "red"}
 _KINDS = {"created": "green", "changed": "yellow", "deleted": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
@@ -107,8 +108,10 @@ class Box:
             shown.highlight_regex("↵", "dim")
             if len(text) > CUT:
                 shown.append(f"…\n{count(len(text), 'character')} in all", "dim italic")
-        elif isinstance(value, list | dict) and len(text) > CUT:
-            shown = Text(visible(json.dumps(value, ensure_ascii=False, indent=2)), style)
+        elif isinstance(value, list | dict) and len(text) > _ONE_ROW:  # an item a row
+            items = [{name: item} for name, item in value.items()] if isinstance(value, dict) else value
+            rows = (as_text(item if isinstance(value, dict) else [item])[1:-1] for item in items)
+            shown = Text(visible(text[0] + ",\n ".join(rows) + text[-1]), style)
         else:
             shown = Text(one_line(text) if value in review.paths else visible(text), style)
         return shown if text.strip() else Text(json.dumps(text), "cyan")
@@ -135,7 +138,7 @@ class Box:
                 rows += [*_change(frame, change), *_diff(frame, _diff_lines(change))]
             if preview.output:
                 rows += [frame.rule("├┤", "Output"), *_output(frame, preview.output)]
-        elif len(changes) == 1 and self._review.command is None:
+        elif len(changes) == 1 and self._review.command is None and not changes[0].path.endswith("/"):
             rows += _change(frame, changes[0])
             rows += _diff_start(frame, changes[0], max(room - len(rows), _FEWEST_DIFF_ROWS))
         else:

@@ -46,7 +46,7 @@ class Frame:
         """Wrap `text` at its words, hanging beside `lead`."""
         start = list(lead.render(self._console)) if lead else []
         indent = lead.cell_len if lead else 0
-        for line in text.wrap(self._console, self._room(text.plain, indent), overflow="fold", tab_size=4):
+        for line in self._wrap(text, self.inner - indent):
             yield self._row([*start, *Segment.apply_style(line.render(self._console), _style(line.style))])
             start = [Segment(" " * indent)]
 
@@ -61,13 +61,15 @@ class Frame:
 
     def code(self, line: str, style: str = "none") -> Iterator[Row]:
         """One line of a diff or of output, broken at the border so that its spaces stay as they are."""
-        line = line.expandtabs(4)
-        for piece in chop_cells(line, self._room(line, 0)) or [""]:
-            yield self._row([Segment(piece, _style(style))])
+        for part in chop_cells(line.expandtabs(4), self.inner) or [""]:
+            for piece in chop_cells(part, _narrowed(self.inner, part)) if _slack(part) else [part]:
+                yield self._row([Segment(piece, _style(style))])
 
-    def _room(self, text: str, indent: int) -> int:
-        room = self.inner - indent
-        return max(room - _slack(text), room // 2, 2)
+    def _wrap(self, text: Text, room: int) -> Iterator[Text]:
+        for line in text.wrap(self._console, max(room, 2), overflow="fold", tab_size=4):
+            yield from (
+                line.wrap(self._console, _narrowed(room, line.plain), overflow="fold") if _slack(line.plain) else [line]
+            )
 
     def _row(self, segments: Row) -> Row:
         plain = "".join(segment.text for segment in segments)
@@ -81,6 +83,10 @@ class Frame:
 def _slack(text: str) -> int:
     """How many cells wider than measured a terminal may draw `text`."""
     return 0 if text.isascii() else 2 * len(_DISPUTED.findall(text))
+
+
+def _narrowed(room: int, line: str) -> int:
+    return max(room - _slack(line), room // 2, 2)
 
 
 def _style(style: str | Style) -> Style:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.live import Live
+from rich.padding import Padding
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
@@ -118,17 +119,20 @@ class RunScreen:
 
     def _finish_call(self, event: events.CallFinished) -> None:
         title, arguments = self._calls.pop(event.key, None) or _describe(event, "{}")
+        if request := getattr(event, "request", None):
+            arguments = request.arguments  # a person may have edited them
         succeeded = event.state is State.SUCCEEDED
         mark = ("✓ ", "green") if succeeded else ("✗ ", "red")
         state = "" if succeeded else (f"  {event.state}", "bold red")
-        self._console.print(Text.assemble(mark, title, (f" {gist(arguments)}", "dim"), state))
+        room = max(self._console.width - len(title) - 14, 24)
+        self._console.print(Text.assemble(mark, title, (f" {gist(arguments, room)}", "dim"), state))
         if succeeded and "command" in arguments:
             first, *rest = event.text.rstrip().split("\n")
             lines = [first, *(["…"] if len(rest) > _OUTPUT_LINES else []), *rest[-_OUTPUT_LINES:]]
             for line in lines:
                 self._console.print(f"  {one_line(line.expandtabs(4), 300)}", style="dim", no_wrap=True)
         elif event.state not in (State.SUCCEEDED, State.REJECTED, State.SKIPPED):  # those two were the person's doing
-            self._terminal.say(f"  {one_line(event.text, 400)}", "dim")
+            self._console.print(Padding(Text(one_line(event.text, 400), "dim"), (0, 0, 0, 2), expand=False))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """What is still changing, kept below the screen's height so that it can be erased again."""

@@ -1,6 +1,5 @@
 """Undo at a terminal: a request like any other, so the box shows what it will restore."""
 
-
 from sayso.gate import Gate
 from sayso.records import Origin, Principal, State
 from sayso.records.errors import Superseded
@@ -22,7 +21,9 @@ async def undo(
                 receipt = await interruptible(gate.aio.execute(request.id, by=by))
             except Superseded:  # the files changed while the box was open
                 continue
-            terminal.say(one_line(receipt.error or as_text(receipt.result)), "red" if receipt.error else "")
+            terminal.console.print(
+                one_line(receipt.error or as_text(receipt.result)), style="red" if receipt.error else ""
+            )
             return
         if request.state is State.DENIED:
             terminal.say(one_line(request.outcome), "red")

@@ -12,6 +12,7 @@ from sayso.records.errors import InvalidInput
 from sayso.records.text import visible
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_BOOKKEEPING = ("arguments", "policy", "claim", "os_user", "conversation")  # of an event: left to the JSON form
 
 
 def span(seconds: float) -> str:
@@ -78,11 +79,11 @@ def request_row(request: Request, now: float) -> tuple[str, ...]:
 def event_row(event: Event) -> tuple[str, ...]:
     detail = event.detail
     notes = [gist(detail["arguments"], 48)] if isinstance(detail.get("arguments"), dict) else []
-    notes += [
-        f"{name}: {one_line(as_text(value), 72)}"
-        for name, value in detail.items()
-        if value not in ("", None, []) and name not in ("arguments", "policy", "claim", "os_user")
-    ]
+    unsaid = _BOOKKEEPING if notes else (*_BOOKKEEPING, "rules")  # the rules once, beside the arguments
+    for name, value in detail.items():
+        if value and name not in unsaid:
+            text = ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+            notes.append(f"{name}: {one_line(text, 72)}")
     request = (event.request or "-")[:8]
     return moment(event.at), event.kind, event.actor or "sayso", request, event.tool or "-", "; ".join(notes)
 

@@ -1,0 +1,126 @@
+"""run, exec, resume and demo, each step in a process of its own."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sayso.testing import call
+from tests.providers import Provider
+from tests.terminals import Tty, printed_commands, sayso
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project/.git").mkdir(parents=True)
+    (tmp_path / "project/docs").mkdir()
+    (tmp_path / "project/docs/my notes.md").write_text("mine\n")
+    return tmp_path / "project"
+
+
+def test_run_pauses_and_is_edited_and_resumed_from_another_folder(project, tmp_path):
+    with Provider("openai", call("write_file", path="a.txt", content="one"), "Written.") as provider:
+        started = sayso("run", "Write", "a.txt", "--json", cwd=project, env=provider.env)
+        assert (started.returncode, list(started.json)) == (3, ["run", "state", "pending", "answer"])
+        edited = sayso("edit", started.json["pending"][0]["id"][:6], "content=two", cwd=tmp_path)
+        (approve,) = printed_commands(edited.stdout)
+        (resume,) = printed_commands(sayso(*approve, cwd=tmp_path).stdout)
+        assert not (project / "a.txt").exists()
+        resumed = sayso(*resume, cwd=tmp_path, env=provider.env)
+    assert (resumed.returncode, resumed.stdout) == (0, "Written.\n")
+    assert (project / "a.txt").read_text() == "two"
+    assert len(provider.requests) == 2
+
+
+def test_plan_is_amended_from_another_folder(project, tmp_path):
+    with Provider("openai", call("run_plan", steps=[{"id": "a", "task": "Look"}])) as provider:
+        started = sayso("run", "--mode", "plan", "-", stdin="Plan it\n", cwd=project, env=provider.env)
+    assert started.returncode == 3
+    approve, _ = printed_commands(started.stdout)
+    edited = sayso("edit", approve[1], 'steps=[{"id": "b", "task": "Leap"}]', cwd=tmp_path)
+    assert "b: Leap" in edited.stdout
+
+
+def test_providers_error_is_one_line_and_leaves_the_run_resumable(project):
+    with Provider("openai", "Fine.") as provider:
+        provider.fail(400)
+        failed = sayso("run", "Hello", cwd=project, env=provider.env)
+        assert (failed.returncode, failed.stdout) == (1, "")
+        assert "To carry on: sayso resume" in failed.stderr.splitlines()[-1]
+        assert sayso("resume", cwd=project, env=provider.env).stdout == "Fine.\n"
+
+
+def test_exec_pauses_in_its_own_folder_and_resumes_like_a_run(project, tmp_path):
+    notes = project / "docs/my notes.md"
+    assert sayso("exec", "--", "cat", notes.name, cwd=notes.parent).stdout == "mine\n"
+    paused = sayso("exec", "--", "rm", "-v", notes.name, cwd=notes.parent)
+    assert (paused.returncode, notes.exists()) == (3, True)
+    approve, resume = printed_commands(paused.stdout)
+    assert sayso(*approve, cwd=tmp_path).returncode == 0
+    for _ in range(2):  # a repeat gets the first receipt
+        resumed = sayso(*resume, cwd=tmp_path)
+        assert (resumed.returncode, "my notes.md" in resumed.stdout, notes.exists()) == (0, True, False)
+
+
+def test_exec_tells_a_failed_command_from_a_refused_one(project):
+    (project / "sayso.toml").write_text('[[rule]]\ncommand = "touch"\nverdict = "deny"\nreason = "Hands off."\n')
+    failed = sayso("exec", "--json", "ls missing", cwd=project)
+    assert (failed.returncode, failed.json["state"], failed.json["status"] > 0) == (1, "done", True)
+    denied = sayso("exec", "touch a", cwd=project)
+    assert (denied.returncode, "Hands off." in denied.stderr) == (4, True)
+
+
+def test_ctrl_c_at_execs_box_leaves_nothing_to_approve(project):
+    with Tty("-m", "sayso", "exec", "rm -r docs", cwd=project) as tty:
+        tty.waits_at("Approve? ›")
+        tty.send("\x03")
+        assert tty.ends() == 130
+    assert sayso("pending", "--json").json == []
+    assert (project / "docs").exists()
+
+
+def test_watch_shows_each_new_request_and_can_edit_it(project, tmp_path):
+    with Tty("-m", "sayso", "watch", cwd=tmp_path) as tty:
+        tty.sees("Watching")
+        assert sayso("exec", "touch a", cwd=project).returncode == 3
+        tty.answer("m")
+        tty.answer("", at="(Enter for 1) ›")
+        tty.answer("b", at="touch a")
+        tty.answer("y")
+        tty.sees("Approved.")
+        tty.send("\x03")
+        assert tty.ends() == 0
+    assert sayso("resume", cwd=project).returncode == 0
+    assert [path.name for path in project.glob("a*")] == ["ab"]
+
+
+def test_demo_without_a_terminal_prints_commands_that_work(tmp_path):
+    step = sayso("demo", cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    assert (step.returncode, "scripted" in step.stdout, "Approval needed" in step.stdout) == (0, True, True)
+    (root,) = tmp_path.glob("sayso-demo-*")
+    for code in (3, 0):
+        approve, resume, *_ = printed_commands(step.stdout)
+        assert sayso(*approve, cwd=tmp_path).returncode == 0
+        step = sayso(*resume, cwd=tmp_path)
+        assert step.returncode == code
+    assert ("Hello" in (root / "greet.py").read_text(), (root / "build").exists()) == (True, False)
+    assert sayso("undo", "--yes", cwd=Path(re.search(r"cd (\S+) && sayso undo", step.stdout)[1])).returncode == 0
+    assert (root / "build/release-notes.md").exists()
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_demo_at_a_terminal_ends_with_an_undo(tmp_path, sandbox):
+    env = {"TMPDIR": str(tmp_path)}
+    if not sandbox:  # a machine with neither bubblewrap nor git
+        for program in ("bash", "rm"):
+            (tmp_path / program).symlink_to(shutil.which(program))
+        env["PATH"] = str(tmp_path)
+    with Tty("-m", "sayso", "demo", env=env) as tty:
+        for _ in range(3):
+            tty.answer("y")
+        assert tty.ends() == 0
+    assert len(tty.boxes()) == 3
+    assert "build/release-notes.md is back." in tty.text
+    assert sandbox or "No sandbox" in tty.text
+    assert not list(tmp_path.glob("sayso-demo-*"))
