@@ -44,6 +44,13 @@ async def test_rejecting_the_second_and_approving_the_first_keeps_the_order(worl
     assert "rejected by ana" in second and "B was paid in May" in second
 
 
+async def test_rejecting_a_duplicate_leaves_the_first_call_pending(world, ana):
+    agent = world.agent([pay(), pay()], echo)
+    run = await agent.start("Pay", owner=ana)
+    agent.gate.reject(run.pending[1].id, by=ana)
+    assert (await agent.resume(run.id, by=ana)).pending == run.pending[:1]
+
+
 async def test_a_rejection_cancels_later_effects_even_approved_ones_but_not_reads(world, ana):
     agent = world.agent([pay("A"), pay("B"), call("look")], echo)
     run = await agent.start("Pay", owner=ana)

@@ -4,7 +4,7 @@ from sayso import Principal, Unavailable
 from sayso.agent.memory import Memory
 from sayso.records.errors import InvalidInput, SetupError
 from sayso.testing import call
-from tests.agent.world import echo, pay
+from tests.agent.world import Person, echo, pay
 
 
 @pytest.fixture
@@ -51,6 +51,14 @@ async def test_a_fact_from_the_model_passes_the_gate_and_approves_nothing(world,
     await agent.resume(run.id, by=ana)
     assert [saved.text for saved in agent.memory.list(by=ana)] == [fact]
     assert (await world.agent(pay(), workspace=project).start("Pay", owner=ana)).state == "paused"
+
+
+async def test_agents_that_share_a_gate_each_remember_for_their_own_workspace(world, project, ana):
+    gate, script = world.gate(), (call("remember", fact="Use make"), echo)
+    first, second, homeless = (world.agent(*script, gate=gate, workspace=w) for w in (world.folder, project, None))
+    await second.start("Note this", owner=ana, screen=Person(gate, ana, "approve"))
+    assert (len(first.memory.list(by=ana)), len(second.memory.list(by=ana))) == (0, 1)
+    assert "no tool 'remember'" in (await homeless.start("Note this", owner=ana)).answer
 
 
 async def instructions(world, project, ana):

@@ -276,3 +276,10 @@ def test_a_child_needs_the_same_gate_and_a_name_of_its_own(world):
     for child in (world.agent(name="clerk"), world.agent(gate=gate, name="pay"), world.agent(gate=gate, name="a b")):
         with pytest.raises(SetupError):
             world.agent(gate=gate, agents=[child])
+
+
+def test_an_applications_tool_is_never_taken_for_the_acceptance_of_a_plan(world):
+    gate = world.gate()
+    gate.tool(name="run_plan", effect="draft")(lambda: "")
+    with pytest.raises(SetupError, match="run_plan"):
+        world.agent(gate=gate)

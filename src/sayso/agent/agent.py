@@ -9,21 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from msgspec.structs import replace
-
 from sayso.agent import briefing, compaction, endings, models, modes, plans, starts
 from sayso.agent.calls import Calls
 from sayso.agent.events import Screen
 from sayso.agent.journal import Journal
 from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.loop import Role
-from sayso.agent.memory import REMEMBER, Memory
+from sayso.agent.memory import REMEMBER, Memory, remember_tool
+from sayso.agent.own_tools import OwnTool, install
 from sayso.agent.proceed import proceed
 from sayso.agent.transcript import Transcript
 from sayso.agent.worker import Worker
 from sayso.gate import Gate
-from sayso.ledger.runs import Entry, Hold, Runs, check_agent, new_id
-from sayso.records import Principal, State
+from sayso.ledger.runs import Entry, Hold, Runs, new_id
+from sayso.records import Principal
 from sayso.records.errors import InProgress, InvalidInput, SetupError, Unavailable
 from sayso.records.runs import Run, RunState
 
@@ -57,10 +56,9 @@ class Agent:
         self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
         self._logs = Logs()
         self._check_agents()
-        if plans.RUN_PLAN.name not in gate.tools:  # now, so that any process with this agent can amend a plan
-            gate.add(plans.acceptance_tool())
-        if self.memory and REMEMBER not in gate.tools:
-            gate.add(self.memory.tool())
+        install(gate, plans.RUN_PLAN.name, plans.acceptance_tool)  # now, so that any process can amend a plan
+        if self.memory:
+            install(gate, REMEMBER, partial(remember_tool, gate))
 
     async def start(
         self,
@@ -117,12 +115,7 @@ class Agent:
     async def get(self, run_id: str, *, by: Principal) -> Run:
         """One of `by`'s runs as it stands, by its id or a unique prefix."""
 
-        def get() -> Run:
-            run = self._runs.get(run_id, by=by)
-            waiting = (State.PENDING, State.UNKNOWN)
-            return replace(run, pending=[r for r in Calls(self.gate, run).requests(*waiting) if r.state in waiting])
-
-        return await self.gate.aio.run(get)
+        return await self.gate.aio.run(lambda: Calls(self.gate, self._runs.get(run_id, by=by)).with_pending())
 
     async def cancel(self, run_id: str, *, by: Principal) -> Run:
         """End a run with all its agents and open requests. A call that has started is not undone."""
@@ -180,12 +173,10 @@ class Agent:
         known = self.gate.tools
         if missing := set(self.tools or ()) - known.keys():
             raise SetupError(f"The agent {self.name} lists the tool {min(missing)!r}, which its gate does not have.")
-        names = [name for name, tool in known.items() if tool.body] if self.tools is None else self.tools
-        tools = {
-            name: known[name]
-            for name in (*names, *([REMEMBER] if self.memory else ()))
-            if name != plans.RUN_PLAN.name and (allowed is None or name in allowed)
-        }
+        listed = known if self.tools is None else self.tools
+        names = [name for name in listed if known[name].body and not isinstance(known[name], OwnTool)]
+        names += [REMEMBER] if self.memory else []
+        tools = {name: known[name] for name in names if allowed is None or name in allowed}
         delegates = {
             agent.name: modes.sub_agent(
                 agent.name,
@@ -198,9 +189,10 @@ class Agent:
         return Role(self.name, self.model, instructions, tools, delegates, self.memory)
 
     def _take(self, run_id: str, by: Principal, accept_version: bool) -> tuple[Journal, Transcript] | Run:
-        run = self._runs.get(run_id, by=by)
-        if run.state.final:
-            return run
-        run = check_agent(run, self.name, self.version, self.workspace, accept_version=accept_version)
-        journal = Journal(self._runs.take(replace(run, owner=by), lease=self.gate.limits.lease_seconds), self._logs)
+        taken = starts.take(
+            self.gate, run_id, by, self.name, self.version, self.workspace, accept_version=accept_version
+        )
+        if isinstance(taken, Run):
+            return taken
+        journal = Journal(taken, self._logs)
         return journal, journal.open()

@@ -129,7 +129,9 @@ class Calls:
         """Close a pending request if the same call, made by another agent of the task, has been rejected since."""
         if request.state is not State.PENDING or request.edit is not None:
             return request
-        if twin := _twin(request.digest, self.requests(State.REJECTED)):
+        # Not its own agent's: whoever rejects the second of two like calls may well want the first.
+        rejected = [other for other in self.requests(State.REJECTED) if other.origin != request.origin]
+        if twin := _twin(request.digest, rejected):
             return self.cancel(request, f"The same call was answered before. {twin.outcome}")
         return request
 
@@ -141,9 +143,14 @@ class Calls:
             return None
         if request.replaces or request.verdict.offer not in gate.grants(self._run.conversation, by=owner).granted:
             return request
-        with suppress(AlreadyDecided, Closed, NotEligible, StillRehearsing):  # "approve all" was given at another box
-            gate.grant(id, by=owner)
-            return None
+        # "Approve all" was given at another agent's box while this request waited for the screen.
+        with suppress(AlreadyDecided, Closed, InvalidInput, NotEligible, StillRehearsing):
+            today = gate.check(
+                request.tool, request.arguments, owner=owner, context=request.context, origin=request.origin
+            )
+            if today.ruling is Ruling.ALLOW:
+                gate.grant(id, by=owner)
+                return None
         return request
 
     def propose_ahead(self, calls: Iterable[tuple[str, ToolCall]], origin: Origin) -> list[Request]:
@@ -207,6 +214,11 @@ class Calls:
     def cancel_all(self, reason: str) -> None:
         for request in self.requests(*OPEN):
             self.cancel(request, reason)
+
+    def with_pending(self) -> Run:
+        """The run, with the requests that now wait for a person."""
+        waiting = self.requests(State.PENDING, State.UNKNOWN)
+        return replace(self._run, pending=[request for request in waiting if not request.state.settled])
 
     def requests(self, *states: State) -> list[Request]:
         return self._load(self._runs.request_ids(self._run.id, states))

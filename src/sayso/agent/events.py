@@ -47,6 +47,7 @@ class CallFinished(Event, frozen=True):
     tool: str
     state: State
     text: str  # what the model is told
+    request: Request | None = None  # if the call was held for a decision; after an edit, the one that took its place
 
 
 class StepProgress(Record, frozen=True):

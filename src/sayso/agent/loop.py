@@ -185,7 +185,7 @@ class Loop:
         self.transcript.add(ToolResult(call.id, text, is_error=outcome.state is not State.SUCCEEDED))
         if outcome.holds_back:
             self.transcript.add(Refusal(outcome.state))
-        self._show(events.CallFinished(self.agents, key, call.name, outcome.state, text))
+        self._show(events.CallFinished(self.agents, key, call.name, outcome.state, text, outcome.request))
         self.shared.repeats += outcome.repeat
         if self.shared.repeats >= _MAX_REPEATS:
             raise Ended(f"The task stopped: the model repeated a call that had its answer {_MAX_REPEATS} times.")

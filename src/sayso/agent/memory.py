@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from sayso.agent.own_tools import OwnTool
 from sayso.gate import Gate, Tool, ToolContext
 from sayso.ledger.facts import Facts
+from sayso.ledger.runs import Runs
 from sayso.records import Principal, Record
 from sayso.records.errors import InvalidInput, ToolFailed, Unavailable
 from sayso.records.messages import Message
@@ -67,17 +69,21 @@ class Memory:
         lines = [line for fact in self.recall(task, by=by) if (line := f"- {fact.text}\n") not in earlier]
         return f"{_HEADING}{''.join(lines)}\n" if lines else ""
 
-    def tool(self) -> Tool:
-        """The model's only way to save a fact."""
-
-        def remember(fact: str, context: ToolContext) -> str:
-            """Keep one short, lasting fact about the user or the project for later conversations."""
-            try:
-                return f"Saved as {self.save(fact, by=context.owner).id}."
-            except InvalidInput as error:
-                raise ToolFailed(str(error)) from None
-
-        return Tool.from_function(remember, name=REMEMBER, effect="write", idempotent=True)
-
     def _facts(self, owner: Principal) -> Facts:
         return Facts(self._gate.ledger.db, owner.name, self._workspace)
+
+
+def remember_tool(gate: Gate) -> Tool:
+    """A model's only way to save a fact. It goes to the workspace of the run, since agents may share a gate."""
+
+    def remember(fact: str, context: ToolContext) -> str:
+        """Keep one short, lasting fact about the user or the project for later conversations."""
+        try:
+            run = Runs(gate.ledger.db).get(context.origin.run or "", by=context.owner)
+            if run.workspace is None:
+                raise InvalidInput("Facts are kept for a workspace, and this run has none.")
+            return f"Saved as {Memory(gate, run.workspace).save(fact, by=context.owner).id}."
+        except (InvalidInput, Unavailable) as error:
+            raise ToolFailed(str(error)) from None
+
+    return OwnTool.from_function(remember, name=REMEMBER, effect="write", idempotent=True)

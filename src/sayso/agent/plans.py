@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from sayso.agent.models import ToolSpec
+from sayso.agent.own_tools import OwnTool
 from sayso.gate import Tool
 from sayso.records import Preview, Record, Ruling
 from sayso.records.errors import InvalidInput
@@ -81,7 +82,7 @@ def acceptance_tool() -> Tool:
 
     It always asks, and does nothing itself: each call of each step meets the gate on its own.
     """
-    return Tool.from_schema(
+    return OwnTool.from_schema(
         RUN_PLAN.name,
         RUN_PLAN.schema,
         lambda arguments, context: "Accepted.",

@@ -1,4 +1,4 @@
-"""The checks on a new run, and its first commit."""
+"""How a run comes to be held: begun from a task, or taken up again."""
 
 from collections import deque
 
@@ -10,7 +10,7 @@ from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.memory import Memory
 from sayso.agent.transcript import Transcript
 from sayso.gate import Gate, values
-from sayso.ledger.runs import Entry, Runs
+from sayso.ledger.runs import Entry, Hold, Runs, check_agent
 from sayso.records import Principal
 from sayso.records.errors import InvalidInput, LimitExceeded
 from sayso.records.messages import UserMessage
@@ -44,6 +44,17 @@ def begin(gate: Gate, run: Run, logs: Logs, memory: Memory | None) -> tuple[Jour
     hold = runs.create(run, list(unsaved), lease=gate.limits.lease_seconds)
     unsaved.clear()
     return Journal(hold, logs, unsaved), transcript
+
+
+def take(
+    gate: Gate, id: str, by: Principal, agent: str, version: str, workspace: str | None = None, *, accept_version: bool
+) -> Hold | Run:
+    """Hold a run for its owner, with the roles that they have now. One that has ended is returned as it is."""
+    runs = Runs(gate.ledger.db)
+    if (run := runs.get(id, by=by)).state.final:
+        return run
+    run = check_agent(replace(run, owner=by), agent, version, workspace, accept_version=accept_version)
+    return runs.take(run, lease=gate.limits.lease_seconds)
 
 
 def _text(gate: Gate, task: object) -> str:
