@@ -22,6 +22,7 @@ Entry = tuple[str, str]  # the name of a log, and the text to append to it
 UNSETTLED = tuple(state for state in State if not state.settled)
 _SELECT = "SELECT start, progress, state, version FROM sayso.runs"
 _UNFINISHED = "state IN ('running', 'paused', 'failed')"  # spelt as in the index
+_STRIDE = 5000
 _START = msgspec.json.Decoder(Run)
 _PROGRESS = msgspec.json.Decoder(tuple[str | None, str, int, Usage])
 
@@ -53,7 +54,7 @@ class Runs:
         """A person's runs, newest first: those of one workspace, if it is given."""
         where, values = "owner = ?", [by.name]
         if workspace is not None:
-            where, values = f"{where} AND workspace = ?", [*values, workspace]
+            where, values = f"{where} AND workspace = ? AND workspace <> ''", [*values, workspace]
         if unfinished:
             where += f" AND {_UNFINISHED}"
         return self._select(f"{where} ORDER BY seq DESC LIMIT ?", *values, limit)
@@ -145,18 +146,21 @@ class Runs:
 
     def prune(self, before: float) -> int:
         """Remove the runs last active before a time, with their entries, unless held or waiting on a request."""
-        with self.db.transaction():
-            removed = self.db.write(
-                "DELETE FROM sayso.runs WHERE updated < ? AND (holder IS NULL OR due < ?) AND id NOT IN"
-                " (SELECT run FROM sayso.requests WHERE run IS NOT NULL AND closed IS NULL)",
-                (before, min(before, self.db.now())),
-            )
-            if removed:
-                self.db.write(
-                    "DELETE FROM sayso.entries AS e WHERE NOT EXISTS (SELECT 1 FROM sayso.runs r WHERE r.id = e.run)",
-                    (),
-                )
+        removed = self._delete(
+            "runs",
+            "updated < ? AND (holder IS NULL OR due < ?)"
+            " AND NOT EXISTS (SELECT 1 FROM sayso.requests WHERE run = old.id AND closed + 0 IS NULL)",
+            before,
+            min(before, self.db.now()),
+        )
+        self._delete("entries", "NOT EXISTS (SELECT 1 FROM sayso.runs WHERE id = old.run)")
         return removed
+
+    def _delete(self, table: str, where: str, *values: object) -> int:
+        """In short commits, so that other writers get their turn. The newest go first: a log's start reads alone."""
+        [(last,)] = self.db.read(f"SELECT coalesce(max(seq), 0) FROM sayso.{table}")
+        sql = f"DELETE FROM sayso.{table} AS old WHERE seq > ? AND seq <= ? AND {where}"
+        return sum(self.db.write(sql, (end - _STRIDE, end, *values)) for end in range(last, 0, -_STRIDE))
 
     def _select(self, where: str, *values: Any) -> list[Run]:
         return [_load(row) for row in self.db.read(f"{_SELECT} WHERE {where}", values)]

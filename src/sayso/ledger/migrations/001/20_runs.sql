@@ -15,6 +15,7 @@ CREATE TABLE sayso.runs (
     start TEXT NOT NULL
 );
 CREATE INDEX runs_by_owner ON sayso.runs (owner, seq);
+CREATE INDEX runs_by_workspace ON sayso.runs (owner, workspace, seq) WHERE workspace <> '';
 CREATE INDEX runs_unfinished ON sayso.runs (owner, conversation) WHERE state IN ('running', 'paused', 'failed');
 CREATE INDEX runs_due ON sayso.runs (agent, version, workspace, due) WHERE due IS NOT NULL;
 
