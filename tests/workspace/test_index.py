@@ -53,6 +53,12 @@ def test_words_find_an_identifier_or_a_path_with_its_lines(index, query):
     )
 
 
+@pytest.mark.parametrize("query", ["check_password", "who calls check_password()"])
+def test_a_name_s_definition_comes_before_its_uses(index, query):
+    write(index.root, {"check/password.py": "check_password(a)\n" * 200})
+    assert paths(index, query)[:2] == ["auth.py", "check/password.py"]
+
+
 def test_results_follow_each_edit_even_with_the_same_size_and_time(index):
     file = index.root / "images.py"
     then = file.stat()

@@ -41,8 +41,15 @@ def keywords(query: str) -> list[str]:
     return ([word for word in every if word not in _FILLER] or every)[:_MOST_TERMS]
 
 
+def identifiers(query: str) -> list[str]:
+    """The names that a query asks for: its one word, or those of its words that are spelt as only code is."""
+    names = re.findall(r"\w+", query)[:_MOST_TERMS]
+    return names if len(names) == 1 else [name for name in names if len(words(name)) > 1]
+
+
 def expression(query: str) -> str:
     """An FTS5 query for any of the keywords, which favours neighbours found together. It is never malformed."""
     single = keywords(query)
     together = [joint.join(pair) for pair in pairwise(single) for joint in ("", " ")]
-    return " OR ".join(f'"{term}"' for term in dict.fromkeys(single + together)) or '""'
+    whole = [" ".join(words(name)) for name in identifiers(query)]
+    return " OR ".join(f'"{term}"' for term in dict.fromkeys(single + together + whole)) or '""'

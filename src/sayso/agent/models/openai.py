@@ -97,20 +97,24 @@ class _Reply(Reply):
 
     def _read_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
-        id, name, arguments = str(piece.get("id") or ""), str(function.get("name") or ""), function.get("arguments")
+        id, name = str(piece.get("id") or ""), str(function.get("name") or "")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         call = self._latest.get(piece.get("index"))
         # Some servers give every call the same index, or none; others repeat the id and name in each piece.
-        if call is None or (
-            name and call.name and (id not in ("", call.id) or (arguments and is_object("".join(call.arguments))))
-        ):
+        if call is None or (name and call.name and (id not in ("", call.id) or _follows_whole(call, arguments))):
             call = self._latest[piece.get("index")] = Call(id, name)
             self.calls.append(call)
         call.id, call.name = call.id or id, call.name or name
-        if arguments:
-            call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        call.arguments.append(arguments)
         if extra := piece.get("extra_content"):  # Gemini's signature of the thought behind a call
             self._keep(f"call {self.calls.index(call)}", {"extra_content": extra})
 
     def _keep(self, key: str, value: Any) -> Any:
         self.provider["model"] = self._model
         return self.provider.setdefault(key, value)
+
+
+def _follows_whole(call: Call, arguments: str) -> bool:
+    """Whether a new object starts after the call's own has ended."""
+    return arguments.startswith(('{"', "{}")) and is_object("".join(call.arguments))

@@ -23,8 +23,12 @@ class Chunk(Record, frozen=True):
     within: tuple[str, ...]  # the names of the definitions that enclose it
 
     @property
+    def defines(self) -> list[str]:
+        return _DEFINES.findall(self.text)
+
+    @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.within, *_DEFINES.findall(self.text)]))
+        return list(dict.fromkeys([*self.within, *self.defines]))
 
 
 def chunks(text: str) -> Iterator[Chunk]:

@@ -15,10 +15,9 @@ from typing import Literal
 from sayso import settings
 from sayso.records.errors import SaysoError, SetupError, ToolFailed
 from sayso.search.embeddings import embedder, model_name
-from sayso.search.ranking import fuse
-from sayso.search.words import words
+from sayso.workspace.index.finding import find
 from sayso.workspace.index.grep import grep
-from sayso.workspace.index.results import Hit, Summary, best_first
+from sayso.workspace.index.results import Hit, Summary
 from sayso.workspace.index.store import VERSION, Store
 from sayso.workspace.index.upkeep import Progress, embed, quietly, update
 
@@ -104,19 +103,7 @@ class CodeIndex:
                 waiting = update(store, self.root, deadline=time.monotonic() + _PATIENCE_SECONDS)
             with store.transaction(writing=False):
                 total, embedded = store.counts()
-                by_meaning: dict[int, float] = {}
-                if embedded > total * _ENOUGH_VECTORS and (vectors := store.vectors(under)):
-                    with suppress(SetupError):
-                        cosines = embedder().similarities(" ".join(words(query)), list(vectors.values()))
-                        by_meaning = dict(zip(vectors, cosines, strict=True))
-                scores = fuse(store.matches(query, under), by_meaning)
-                places = store.places(scores)
-                hits = []
-                for id in best_first(scores, {id: path for id, (path, _) in places.items() if path not in waiting})[
-                    :limit
-                ]:
-                    (path, start), text = places[id], store.text(id)
-                    hits.append(Hit(path, start, start + text.count("\n"), text))
+                hits = find(store, query, under, limit, without=waiting, by_meaning=embedded > total * _ENOUGH_VECTORS)
         if embedded < total:
             self._embed_in_background()
         return hits, len(waiting)
@@ -129,8 +116,7 @@ class CodeIndex:
     def _store(self, file: Path) -> Iterator[Store]:
         try:
             with closing(Store(file)) as store:
-                with self._updating:  # two connections that create one file at once can refuse each other
-                    store.prepare()
+                store.prepare()
                 yield store
         except sqlite3.OperationalError as error:
             raise ToolFailed(f"Cannot use the code index {file}: {error}. Exact search works without it.") from None

@@ -1,13 +1,8 @@
 """What a search and a refresh give back, and how it reads."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-
 from sayso.records import Record
 from sayso.search.words import keywords
 
-_SUPPORT = 0.5  # what a file's next chunks add to its best one
-_REPEAT = 0.6  # what each further hit in one file is worth
 _SHOWN_LINES = 8
 _SHOWN_WIDTH = 200
 
@@ -41,16 +36,3 @@ class Summary(Record, frozen=True):
         if self.left_out:
             line += f" Left out: {', '.join(f'{count:,} {why}' for why, count in sorted(self.left_out.items()))}."
         return f"{line} {self.notice}".strip()
-
-
-def best_first(scores: Mapping[int, float], paths: Mapping[int, str]) -> list[int]:
-    """A file counts for more if several of its chunks match, but does not crowd out the other files."""
-    ids = sorted(paths, key=lambda id: (-scores[id], id))
-    support: defaultdict[str, float] = defaultdict(float)
-    seen: Counter[str] = Counter()
-    nth = {}
-    for id in ids:
-        nth[id] = seen[paths[id]]
-        seen[paths[id]] += 1
-        support[paths[id]] += scores[id] * _SUPPORT / nth[id] if 0 < nth[id] < 4 else 0
-    return sorted(ids, key=lambda id: -(scores[id] + support[paths[id]]) * _REPEAT ** nth[id])

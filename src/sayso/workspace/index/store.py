@@ -3,7 +3,7 @@
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 
@@ -11,14 +11,15 @@ from sayso.search.ranking import CANDIDATES
 from sayso.search.words import TOKENIZER, expression, indexable, spaced
 from sayso.workspace.index.chunks import Chunk
 
-VERSION = 1  # part of the file's name: raise it when the schema, the chunks or what is embedded change
+VERSION = 2  # part of the file's name: raise it when the schema, the chunks or what is embedded change
 
 _SCHEMA = f"""
-PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, left_out TEXT) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT, start INTEGER, digest BLOB);
+CREATE TABLE IF NOT EXISTS chunks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT, start INTEGER, digest BLOB, defines TEXT
+);
 CREATE INDEX IF NOT EXISTS chunks_by_path ON chunks (path);
 CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(path, names, body, text UNINDEXED, tokenize='{TOKENIZER}');
@@ -35,6 +36,8 @@ class Store:
         self._db = sqlite3.connect(file, timeout=30, isolation_level=None)
 
     def prepare(self) -> None:
+        with suppress(sqlite3.OperationalError):  # the switch does not wait for a rival, who is making it too
+            self._db.execute("PRAGMA journal_mode = WAL")
         self._db.executescript(_SCHEMA)
 
     def close(self) -> None:
@@ -62,7 +65,8 @@ class Store:
                 if start != chunk.start:
                     run("UPDATE chunks SET start = ? WHERE id = ?", [chunk.start, id])
                 continue
-            id = run("INSERT INTO chunks VALUES (NULL, ?, ?, ?)", [path, chunk.start, digest]).lastrowid
+            defines = f" {' '.join(chunk.defines)} "
+            id = run("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", [path, chunk.start, digest, defines]).lastrowid
             row = [id, spaced(path), spaced(" ".join(chunk.names)), indexable(chunk.text), chunk.text]
             run("INSERT INTO texts (rowid, path, names, body, text) VALUES (?, ?, ?, ?, ?)", row)
         gone = [[id] for same in old.values() for id, _ in same]
@@ -100,6 +104,10 @@ class Store:
         sql = f"""SELECT rowid, -bm25(texts, {_WEIGHTS}) AS score FROM texts(:words)
                   WHERE {_UNDER} ORDER BY score DESC LIMIT {CANDIDATES}"""
         return dict(self._db.execute(sql, {"words": expression(query), "under": under}))
+
+    def definitions(self, name: str, under: str) -> list[int]:
+        sql = f"SELECT id FROM chunks WHERE instr(defines, :name) AND {_UNDER} LIMIT {CANDIDATES}"
+        return [id for (id,) in self._db.execute(sql, {"name": f" {name} ", "under": under})]
 
     def places(self, ids: Iterable[int]) -> dict[int, tuple[str, int]]:
         sql = f"SELECT id, path, start FROM chunks WHERE id IN ({','.join(map(str, ids))})"

@@ -1,0 +1,47 @@
+"""Which chunks answer a query, and in what order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping
+from contextlib import suppress
+
+from sayso.records.errors import SetupError
+from sayso.search.embeddings import embedder
+from sayso.search.ranking import fuse
+from sayso.search.words import identifiers, words
+from sayso.workspace.index.results import Hit
+from sayso.workspace.index.store import Store
+
+_SUPPORT = 0.5  # what a file's next chunks add to its best one
+_REPEAT = 0.6  # what each further hit in one file is worth
+_DEFINITION = 2.0  # more than words, meaning and support together can give
+
+
+def find(store: Store, query: str, under: str, limit: int, *, without: Container[str], by_meaning: bool) -> list[Hit]:
+    """The best chunks under a path, from any file but those in `without`."""
+    closeness = {}
+    if by_meaning and (vectors := store.vectors(under)):
+        with suppress(SetupError):
+            cosines = embedder().similarities(" ".join(words(query)), list(vectors.values()))
+            closeness = dict(zip(vectors, cosines, strict=True))
+    scores = fuse(store.matches(query, under), closeness)
+    for id in {id for name in identifiers(query) for id in store.definitions(name, under)}:
+        scores[id] = scores.get(id, 0) + _DEFINITION
+    places = store.places(scores)
+    hits = []
+    for id in _best_first(scores, {id: path for id, (path, _) in places.items() if path not in without})[:limit]:
+        (path, start), text = places[id], store.text(id)
+        hits.append(Hit(path, start, start + text.count("\n"), text))
+    return hits
+
+
+def _best_first(scores: Mapping[int, float], paths: Mapping[int, str]) -> list[int]:
+    """A file counts for more if several of its chunks match, but does not crowd out the other files."""
+    ids = sorted(paths, key=lambda id: (-scores[id], id))
+    support: defaultdict[str, float] = defaultdict(float)
+    seen: Counter[str] = Counter()
+    nth = {}
+    for id in ids:
+        nth[id] = seen[paths[id]]
+        seen[paths[id]] += 1
+        support[paths[id]] += scores[id] * _SUPPORT / nth[id] if 0 < nth[id] < 4 else 0
+    return sorted(ids, key=lambda id: -(scores[id] + support[paths[id]]) * _REPEAT ** nth[id])
