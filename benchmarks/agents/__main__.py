@@ -37,6 +37,7 @@ def contenders() -> dict[str, type]:
 
     return {
         "sayso": with_sayso.Sayso,
+        "sayso in one process": with_sayso.SaysoInOneProcess,
         "OpenAI Agents SDK": with_openai_agents.OpenAIAgents,
         "LangGraph": with_langgraph.LangGraph,
         "LangGraph with deltas": with_langgraph.LangGraphDeltas,
@@ -106,6 +107,7 @@ async def bytes_written(folder: Path, approvals: int, only: str = "") -> tuple[d
             if name.startswith(only):
                 agent = kind(folder / f"{name} {approvals} approvals.db", 200, approvals)
                 conversation = await agent.prepare()
+                gc.collect()  # closing an earlier contender's database writes too
                 Counting.payload, before = 0, written()
                 await agent.run(conversation)
                 payload[name], pages[name] = Counting.payload, written() - before

@@ -10,7 +10,9 @@ from sayso.records.messages import ModelMessage, UserMessage
 ANA = Principal("ana")
 
 
-class Sayso(Contender):
+class SaysoInOneProcess(Contender):
+    """As in a chat or a worker, where an agent reads only the messages that it has not yet seen."""
+
     def open(self, file, pay):
         def reply(messages):
             payment = self.next_payment(len(messages))
@@ -34,3 +36,11 @@ class Sayso(Contender):
         self.gate.approve(self.latest.pending[0].id, by=ANA)
         self.latest = await self.agent.resume(self.latest.id, by=ANA)
         return self.latest.answer
+
+
+class Sayso(SaysoInOneProcess):
+    """A new agent resumes, so it reads the whole conversation from storage, as the peers do."""
+
+    async def approve(self, conversation):
+        self.agent = Agent(self.agent.model, self.gate)
+        return await super().approve(conversation)
