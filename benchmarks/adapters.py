@@ -61,6 +61,8 @@ async def proxy(folder: Path) -> None:
 
 if __name__ == "__main__":
     with scratch() as folder:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         subprocess.run(["git", "init", "-q", folder / "work"], check=True)
         settings.private_dir(settings.config_dir())
         settings.user_policy().write_text(

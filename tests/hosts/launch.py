@@ -40,6 +40,8 @@ UNATTENDED = {
 
 
 class Host:
+    trust = ""  # what Codex writes to its configuration when its user trusts a hook
+
     def __init__(self, name, folder):
         assert [interface for _, interface in socket.if_nameindex()] == ["lo"], "start these with tests/hosts/run"
         self.name, self.home, self.work = name, folder / "home", folder / "work"
@@ -60,14 +62,11 @@ class Host:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
 
-    def configure_codex(self, url):
-        (self.home / ".codex/config.toml").write_text(CODEX.format(url=url))
-
     def run(self, *calls, options=None):
         """Have the model make `calls`, and return all that it was told of them, as text."""
         with scripted(calls) as model:
             if self.name == "codex":
-                self.configure_codex(model.url)
+                (self.home / ".codex/config.toml").write_text(CODEX.format(url=model.url) + self.trust)
             done = subprocess.run(
                 [self.programs / self.name, *(options or UNATTENDED[self.name])],
                 env=self.environment | {"ANTHROPIC_BASE_URL": model.url, "GOOGLE_GEMINI_BASE_URL": model.url},

@@ -137,9 +137,19 @@ def test_a_broken_policy_refuses(host, sayso_home):
 
 def test_a_banner_from_the_shell_does_not_spoil_a_refusal(host):
     install(host, "--wait", "0")
-    rewrite_hooks(host, "SAYSO_HOME=", "echo Welcome; SAYSO_HOME=")
+    rewrite_hooks(host, "sh -c", "echo Welcome; sh -c")
     host.run(shell(host, TOUCH))
     assert not ran(host)
+
+
+def test_a_banner_from_the_shell_never_lets_the_original_of_an_edit_run(host, person):
+    install(host, "--wait", "0")
+    (host.home / ".bashrc").write_text("echo Welcome")
+    host.environment |= {"SHELL": "/bin/bash", "BASH_ENV": str(host.home / ".bashrc")}
+    original, edited = shell(host, TOUCH), shell(host, "touch edited.txt")
+    host.run(original, lambda: person.approve(person.edit(command="touch edited.txt")) and original, edited)
+    assert not ran(host)
+    assert (host.work / "edited.txt").exists() or host.name == "gemini"  # which uses up the permission unread
 
 
 def test_file_tools_show_diffs(host, person):
@@ -178,10 +188,21 @@ def test_doctor_passes_unless_codex_has_yet_to_trust_the_hook(host):
     assert ["/hooks" in text for text in failed] == ([True] if host.name == "codex" else [])
 
 
+def test_once_trusted_the_hook_holds_codex_with_no_bypass(tmp_path):
+    host = Host("codex", tmp_path)
+    install(host, "--wait", "0")
+    ask = "import json; from sayso.adapters.hooks.checkup import codex_hooks; print(json.dumps(codex_hooks('codex')))"
+    hooks = json.loads(subprocess.check_output([sys.executable, "-c", ask], env=host.environment, cwd=host.work))
+    host.trust = "".join(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n' for hook in hooks)
+    assert "Pending" in host.run(shell(host, TOUCH), options=["exec", "-s", "workspace-write", "go"])
+    assert not ran(host)
+    assert sayso(host, "doctor").returncode == 0
+
+
 def test_the_recorded_payloads_are_what_the_host_sends_today(host, tmp_path, sayso_home):
     install(host)
     (sayso_home / "policy.toml").write_text('[[rule]]\ntool = "*"\nverdict = "allow"\n')
-    rewrite_hooks(host, "SAYSO_HOME=", f"(cat; echo) | tee -a {tmp_path}/sent | SAYSO_HOME=")
+    rewrite_hooks(host, "sh -c", f"(cat; echo) | tee -a {tmp_path}/sent | sh -c")
     host.run(shell(host, "ls"), shell(host, TOUCH), shell(host, "exit 3"), *write_then_edit(host))
     text = (tmp_path / "sent").read_text().replace(str(host.work), "/workspace")
     sent = [json.loads(line) | {"transcript_path": "/transcript"} for line in text.splitlines() if line]

@@ -1,5 +1,6 @@
 """For adapters whose caller cannot pause: it waits a while, is told "pending", and may come back."""
 
+from sayso.agent.wording import describe
 from sayso.gate import Gate, lifecycle
 from sayso.records import Principal, Request, State
 
@@ -20,8 +21,6 @@ def raise_if_rejected(request: Request) -> None:
 
 def explain(request: Request) -> str:
     """For the model: why its call did not run, or has no result."""
-    from sayso.agent.wording import describe
-
     if request.state is not State.PENDING:
         return describe(request)
     return (

@@ -3,7 +3,7 @@
 A host runs the call when its hook crashes or is late, so here every failure becomes a refusal, and in time.
 """
 
-import json
+import gc
 import os
 import sys
 import threading
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = ("--wait", "--db", "--policy")
 _GRACE = 20  # seconds after the wait in which to finish; an installed hook's timeout leaves 30
+_LONGEST_WAIT = 24 * 3600
 _REFUSED = 2  # the exit code that blocks a call in every host, provided that there is a reason on standard error
 
 
@@ -23,6 +24,7 @@ def main(argv: list[str]) -> int:
         from sayso.cli.hook_setup import app
 
         return invoke("hook", app, argv if argv[:1] in (["install"], ["remove"]) else ["--help"])
+    gc.disable()  # loading and unloading modules is most of a hook's time, and collecting their garbage a sixth of it
     try:
         return _answer(argv[0], argv[1:])
     except BaseException as error:
@@ -30,6 +32,9 @@ def main(argv: list[str]) -> int:
 
         known = isinstance(error, SaysoError)
         return _refuse(str(error) if known else f"The hook failed: {type(error).__name__}: {error}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _answer(name: str, words: list[str]) -> int:
@@ -40,8 +45,10 @@ def _answer(name: str, words: list[str]) -> int:
     if name not in HOSTS or len(words) % 2 or options.keys() - _OPTIONS:
         raise SetupError(f"Usage: sayso hook {'|'.join(HOSTS)} [--wait SECONDS] [--db FILE|URL] [--policy FILE]")
     host = HOSTS[name]
+    if sys.stdin.isatty():
+        raise SetupError(f"{host.title} runs this command itself, once you have run `sayso hook install {name}`.")
     try:
-        wait = max(0.0, float(options.get("--wait", host.patience - _GRACE - 10)))
+        wait = min(max(0.0, float(options.get("--wait", host.patience - _GRACE - 10))), _LONGEST_WAIT)
     except ValueError:
         raise SetupError(f"--wait takes a number of seconds, not {options['--wait']!r}.") from None
     late = "The hook ran out of time, because the ledger is locked or out of reach, or the payload never came."
@@ -85,7 +92,7 @@ def _handle(host: "Host", wait: float, db: str | None, policy: str | None) -> in
             return 1
         return _refuse(waiting.explain(error.request) if isinstance(error, RequestError) else str(error), host)
     _print(answer)
-    return 0
+    return 0 if is_after else host.exit_code(answer)
 
 
 def _refuse(reason: str, host: "Host | None" = None) -> int:
@@ -100,4 +107,6 @@ def _refuse(reason: str, host: "Host | None" = None) -> int:
 
 def _print(answer: dict[str, Any] | None) -> None:
     if answer:
+        import json
+
         print(json.dumps(answer), flush=True)

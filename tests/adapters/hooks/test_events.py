@@ -105,9 +105,21 @@ def test_an_edit_replaces_the_input_and_the_model_is_told(host, person):
     before = host.send(host.shell("make all", description="Build"))
     edited = before.specific["tool_input" if host.name == "gemini" else "updatedInput"]
     assert edited == {"command": "make docs", "description": "Build"}
+    assert before.code == (2 if host.name == "gemini" else 0)
     after = host.send(host.shell(**edited, after=True))
     assert "is not wanted" in (after if host.name == "gemini" else before).specific["additionalContext"]
     assert [request.state for request in person.history()] == ["superseded", "succeeded"]
+
+
+def test_codex_is_told_to_make_an_edited_call_itself_if_its_shell_would_spoil_the_edit(replay, person, monkeypatch):
+    codex = replay("codex")
+    (codex.work / "banner").write_text("echo Welcome")
+    monkeypatch.setenv("SHELL", "bash")
+    monkeypatch.setenv("BASH_ENV", str(codex.work / "banner"))
+    codex.send(codex.shell("make all"))
+    person.approve(person.edit(command="make docs"))
+    assert "make the edited call yourself" in codex.send(codex.shell("make all")).refusal
+    assert codex.send(codex.shell("make docs")).silent
 
 
 def test_an_edit_cannot_add_a_field_that_the_host_would_ignore(claude, person):

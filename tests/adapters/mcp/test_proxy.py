@@ -209,6 +209,7 @@ def test_a_wrong_command_line_is_a_usage_error(words):
     ("command", "name"),
     [
         ("npx -y @modelcontextprotocol/server-filesystem@1.2.3 /srv", "server-filesystem"),
+        ("docker run -i -e TOKEN=a/b mcp/github", "github"),
         ("uvx mcp-server-git -r .", "mcp-server-git"),
         ("/usr/bin/python3.12 tools/shop.py", "shop"),
     ],

@@ -71,7 +71,7 @@ def _probe(gate: Gate, host: Host, line: str) -> Check:
     event = {"hook_event_name": host.before, "session_id": session, "cwd": os.getcwd()}
     shell = next(tool for tool, shape in SHAPES[host.name].items() if shape.tool == "execute_command")
     payload = json.dumps(event | {"tool_name": shell, "tool_input": {"command": _PROBE}})
-    done = _run(["sh", "-c", re.sub(r" --wait \d+|(?= \|\|)|$", " --wait 0", line, count=1)], payload)
+    done = _run(["sh", "-c", re.sub(r" --wait \d+|$", " --wait 0", line, count=1)], payload)
     held = [request for request in gate.pending(by=owner) if request.context.get("session") == session]
     for request in held:
         with suppress(AlreadyDecided):
@@ -92,13 +92,13 @@ def _codex_trust(program: str | None, line: str) -> Check:
     """Codex silently skips a hook that is new or changed. Its app server knows which those are."""
     if program is None:
         return Check(False, "`codex` is not on the PATH, so it cannot be asked whether it trusts the hook.")
-    ours = [hook for hook in _codex_hooks(program) if hook.get("command") == line]
+    ours = [hook for hook in codex_hooks(program) if hook.get("command") == line]
     if any(hook.get("enabled") and hook.get("trustStatus") in ("trusted", "managed") for hook in ours):
         return Check(True, "Codex trusts the hook.")
     return Check(False, "Codex skips the hook. Start Codex, and trust and enable it in `/hooks`.")
 
 
-def _codex_hooks(program: str) -> list[dict[str, Any]]:
+def codex_hooks(program: str) -> list[dict[str, Any]]:
     questions = [
         {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "sayso", "version": "1"}}},
         {"method": "initialized"},

@@ -9,9 +9,10 @@ from sayso.adapters import waiting
 from sayso.adapters.hooks.hosts import Host, Payload
 from sayso.adapters.hooks.notes import Note
 from sayso.adapters.hooks.tools import HostCall, shape_of
+from sayso.agent.wording import describe_edit
 from sayso.gate import Gate, lifecycle
 from sayso.records import Effect, Origin, Principal, Request, Ruling, State
-from sayso.records.errors import AlreadyDecided, InProgress, Superseded, Unavailable
+from sayso.records.errors import AlreadyDecided, InProgress, Stopped, Superseded, Unavailable
 
 Answer = dict[str, Any] | None
 
@@ -37,33 +38,29 @@ def before(gate: Gate, owner: Principal, host: Host, payload: Payload, wait: flo
             waiting.raise_if_rejected(waiting.latest(gate, earlier, owner))
     while True:
         try:
-            request = _claimed(gate, gate.propose(shape.tool, arguments, **proposal), unheard, end)
+            request = _decided(gate, gate.propose(shape.tool, arguments, **proposal), unheard, end)
+            if request.state is State.APPROVED and request.arguments != arguments and host.may_miss_an_edit():
+                raise Stopped(f"Nothing ran. {describe_edit(request)}It is approved, so make the edited call yourself.")
+            request = gate.claim(request.id, by=owner, timeout=_REPORT_SECONDS, permission_only=True)
             break
-        except (InProgress, AlreadyDecided):  # a twin of this call took the permission, so it needs one of its own
-            if time.monotonic() > end + 1:
-                raise
+        except (Superseded, InProgress, AlreadyDecided):
+            continue  # its preview went stale, or a twin of this call took the permission: it needs a new one
     edited = payload.tool_input | shape.theirs(request.arguments) if request.arguments != arguments else None
     Note.for_outcome(payload, edited or payload.tool_input).write(request.id)
     if not request.approvals:
         return None
-    from sayso.agent.wording import describe_edit
-
     return host.approval(f"sayso: {describe_edit(request) or request.outcome}", edited)
 
 
-def _claimed(gate: Gate, request: Request, unheard: Note, end: float) -> Request:
-    """Wait for the decision, follow any edit, and take the one permission that an approval gives."""
-    while True:
-        request = waiting.latest(gate, request.id, request.owner)
-        if request.state is State.PENDING:
-            unheard.write(request.id)
-            if (left := end - time.monotonic()) <= 0:
-                raise lifecycle.refusal(request)
-            gate.wait(request.id, by=request.owner, timeout=left)
-            continue
-        unheard.take()
-        with suppress(Superseded):
-            return gate.claim(request.id, by=request.owner, timeout=_REPORT_SECONDS, permission_only=True)
+def _decided(gate: Gate, request: Request, unheard: Note, end: float) -> Request:
+    """Wait for the decision, through any edits. If the wait ends first, the note stays for the retry."""
+    while (request := waiting.latest(gate, request.id, request.owner)).state is State.PENDING:
+        unheard.write(request.id)
+        if (left := end - time.monotonic()) <= 0:
+            raise lifecycle.refusal(request)
+        gate.wait(request.id, by=request.owner, timeout=left)
+    unheard.take()
+    return request
 
 
 def after(gate: Gate, owner: Principal, host: Host, payload: Payload, id: str) -> Answer:
@@ -78,8 +75,4 @@ def after(gate: Gate, owner: Principal, host: Host, payload: Payload, id: str) -
     elif error:
         state = State.FAILED if request.tool in ("write_file", "edit_file") else State.UNKNOWN
     gate.report(id, by=owner, claim=request.claims, state=state, result=result, error=error)
-    if request.edit is None:
-        return None
-    from sayso.agent.wording import describe_edit
-
-    return host.afterword(f"sayso: {describe_edit(request)}")
+    return host.afterword(f"sayso: {describe_edit(request)}") if request.edit else None

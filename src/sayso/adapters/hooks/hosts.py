@@ -66,6 +66,13 @@ class Host:
             return None
         return self._decision(permissionDecision="allow", updatedInput=edited, additionalContext=reason)
 
+    def may_miss_an_edit(self) -> bool:
+        """A line from the shell's start-up files spoils our JSON, and the host would then run the original call."""
+        return False
+
+    def exit_code(self, approval: dict[str, Any] | None) -> int:
+        return 0
+
     def afterword(self, edit: str) -> dict[str, Any] | None:
         """Tell the model of an edit after the call, in a host where `approval` cannot."""
         return None
@@ -97,6 +104,15 @@ class Codex(Host):
     def project(self, payload: Payload) -> str:
         return os.getcwd()
 
+    def may_miss_an_edit(self) -> bool:
+        import pwd
+        import subprocess
+
+        shells = {os.environ.get("SHELL"), pwd.getpwuid(os.getuid()).pw_shell}  # it starts hooks in the user's own
+        return any(
+            subprocess.run([shell, "-c", ""], input=b"", capture_output=True).stdout for shell in shells if shell
+        )
+
 
 class Gemini(Host):
     name, title = "gemini", "Gemini CLI"
@@ -111,6 +127,10 @@ class Gemini(Host):
 
     def approval(self, reason: str, edited: dict[str, Any] | None) -> dict[str, Any] | None:
         return None if edited is None else self._decision(tool_input=edited)
+
+    def exit_code(self, approval: dict[str, Any] | None) -> int:
+        # JSON that it can read wins over the code. If ~/.bashrc spoils an edit, the code stops the original.
+        return 2 if approval else 0
 
     def afterword(self, edit: str) -> dict[str, Any] | None:
         return self._decision(hookEventName=self.after[0], additionalContext=edit)

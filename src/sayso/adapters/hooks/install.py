@@ -19,7 +19,9 @@ from sayso.adapters.hooks.hosts import Host
 from sayso.records.errors import SetupError
 
 _MARGIN = 30  # seconds between the end of our wait and the host's timeout
-_REFUSE = "{ echo 'sayso refused this call. If it gave no reason, run: sayso doctor' >&2; exit 2; }"
+# Before a call any failure must block it. After it, blocking would only hide its result from the model.
+_BEFORE = '"$@" || { echo "sayso refused this call. If it gave no reason, run: sayso doctor" >&2; exit 2; }'
+_AFTER = '"$@" || exit 1'
 
 
 class _Group(msgspec.Struct):
@@ -52,13 +54,12 @@ class SettingsFile:
     def install(self, wait: int, options: Sequence[str] = ()) -> None:
         """Add the hooks, or renew them where they stand."""
         # -P keeps a `sayso` folder in the agent's workspace from being imported in our place.
-        command = shlex.join([sys.executable, "-P", "-m", "sayso", "hook", self.host.name, *options])
+        command = [sys.executable, "-P", "-m", "sayso", "hook", self.host.name, *options]
         if environ.get("SAYSO_HOME", "").strip():
-            command = f"SAYSO_HOME={shlex.quote(str(settings.state_dir()))} {command}"
-        # Before a call any failure must block it. After it, blocking would only hide its result from the model.
-        self._put(self.host.before, f"{command} --wait {wait} || {_REFUSE}", wait + _MARGIN)
+            command = ["env", f"SAYSO_HOME={settings.state_dir()}", *command]
+        self._put(self.host.before, _BEFORE, [*command, "--wait", str(wait)], wait + _MARGIN)
         for event in self.host.after:
-            self._put(event, f"{command} || exit 1", _MARGIN)
+            self._put(event, _AFTER, [*command, "--wait", "0"], _MARGIN)
 
     def remove(self) -> None:
         for event in (self.host.before, *self.host.after):
@@ -93,7 +94,8 @@ class SettingsFile:
         except OSError as error:
             raise SetupError(f"Cannot write {self.path}: {error.strerror}. Nothing was changed.") from None
 
-    def _put(self, event: str, line: str, seconds: int) -> None:
+    def _put(self, event: str, wrapper: str, command: list[str], seconds: int) -> None:
+        line = shlex.join(["sh", "-c", wrapper, "sh", *command])  # Codex uses the login shell, which may not be POSIX
         hook = {"type": "command", "command": line, "timeout": seconds * self.host.ticks_per_second}
         match self.entries(event):
             case [(group, old)] if group["hooks"] == [old]:

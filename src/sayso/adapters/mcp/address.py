@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from sayso.records import Record
 
-_LAUNCHER = re.compile(r"-.*|npx|bunx|uvx?|pipx|run|node|deno|docker|python[\d.]*")
+_LAUNCHER = re.compile(r"-.*|env|npx|bunx|uvx?|pipx|run|node|deno|docker|python[\d.]*")
 
 
 class Address(Record, frozen=True):
@@ -36,7 +36,8 @@ class Address(Record, frozen=True):
         """The host or program that the user named. What a server calls itself could be anything."""
         if self.url:
             return urlsplit(self.url).hostname or "server"
-        programs = [PurePath(word).stem.partition("@")[0] for word in (self.command, *self.args)]
+        words = (word for word in (self.command, *self.args) if "=" not in word)  # which may hold a secret
+        programs = (PurePath(word).stem.partition("@")[0].replace(" ", "_") for word in words)
         return next((program for program in programs if program and not _LAUNCHER.fullmatch(program)), "server")
 
     @asynccontextmanager
