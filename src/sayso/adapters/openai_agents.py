@@ -14,19 +14,10 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from agents import (
-    Agent,
-    FunctionTool,
-    Handoff,
-    ItemHelpers,
-    RunContextWrapper,
-    Runner,
-    RunState,
-    ToolSearchTool,
-)
+from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, Runner, RunState, ToolSearchTool
 from agents.function_schema import function_schema
 from agents.sandbox import SandboxAgent
-from agents.tool import invoke_function_tool, set_function_tool_failure_error_function
+from agents.tool import _invoke_function_tool_with_metadata, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_needs_approval_setting
 
@@ -96,9 +87,17 @@ class _WrappedAgent(Wrapped):
                 return Finished(result.final_output, result, result.to_input_list)
             input, turn = result.to_state(), uuid4().hex
             state = input.to_json(context_serializer=lambda context: {})
-            state["context"]["context"] = None  # the caller passes it again, as `deps`
+            _drop_contexts(state)
             await stretch.leg.save({"state": state, "turn": turn, "flagged": sorted(stretch.flagged)})
         return None
+
+
+def _drop_contexts(state: dict[str, Any]) -> None:
+    """A context may hold credentials, and the caller passes it again as `deps`. The SDK stores a mapping regardless."""
+    state["context"]["context"] = None
+    for call in (state.get("last_processed_response") or {}).get("functions", ()):
+        if nested := call.get("agent_run_state"):
+            _drop_contexts(nested)
 
 
 async def _approve(stretch: _Stretch, state: RunState[Any], turn: str) -> bool:
@@ -175,7 +174,7 @@ async def _all_tools(
     if (stretch := _stretch.get()) is None:
         return tools
     if stretch.leg.stopped:
-        raise Waiting  # An agent that is a tool turns the first into text. No model may answer that.
+        raise Waiting  # `as_tool` has made text of the first one, which no model may answer
     seen: set[int] = set()
     _enlist(agent, stretch.leg.tools, seen)
     for tool in tools:
@@ -208,9 +207,12 @@ def _gated(tool: FunctionTool, agent: Agent[Any], stretch: _Stretch) -> Function
 
     async def on_invoke_tool(context: ToolContext[Any], text: str) -> Any:
         async def invoke(arguments: dict[str, Any]) -> Any:
-            context.tool_arguments = values.as_object(arguments, "The arguments", leg.gate.limits)[1].decode()
+            final = context.tool_arguments = values.as_object(arguments, "The arguments", leg.gate.limits)[1].decode()
             chosen = bare if is_claimed() else tool
-            return await invoke_function_tool(function_tool=chosen, context=context, arguments=context.tool_arguments)
+            ended = await _invoke_function_tool_with_metadata(function_tool=chosen, context=context, arguments=final)
+            if ended.is_sdk_generated_error and is_claimed():  # from a tool that another one wraps
+                raise RuntimeError(ended.output)
+            return ended.output
 
         call = stretch.approved.get(_name(agent, context.tool_call_id, name, text)) or Call(name, text, agent.name)
         try:

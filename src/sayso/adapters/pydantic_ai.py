@@ -80,6 +80,8 @@ class _WrappedAgent(Wrapped):
                     return Finished(result.output, result, result.all_messages_json().decode)
                 if deferred.calls:
                     raise _external(deferred.calls[0].tool_name)
+                if saved and saved["usage"]["requests"] == result.usage.requests:
+                    _refuse_endless(deferred, saved["calls"])
                 messages = result.all_messages_json().decode()
                 saved = {"messages": messages, "usage": to_jsonable_python(result.usage), "calls": _calls(deferred)}
                 await leg.save(saved)
@@ -98,6 +100,13 @@ def _calls(deferred: DeferredToolRequests) -> dict[str, dict[str, Any]]:
         return own | {_OURS: ours}
 
     return {call.tool_call_id: metadata(call) for call in deferred.approvals}
+
+
+def _refuse_endless(deferred: DeferredToolRequests, resumed: dict[str, dict[str, Any]]) -> None:
+    for call in deferred.approvals:
+        if _OURS not in deferred.metadata.get(call.tool_call_id, {}) and resumed[call.tool_call_id][_OURS]["flagged"]:
+            reason = "a hook or validator raises ApprovalRequired for it even once it is approved"
+            raise cannot_gate(f"The tool {call.tool_name}", reason, "Have that check `ctx.tool_call_approved`.")
 
 
 def _resumption(saved: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import agents
 import pytest
 from agents.mcp import MCPServerStdio
 from agents.sandbox import SandboxAgent
+from agents.tool_context import ToolContext
 
 from sayso.adapters.openai_agents import wrap
 from sayso.records.errors import SetupError
@@ -96,6 +97,19 @@ async def test_timeout_is_unknown_and_not_a_result(gate):
     assert run.pending[0].state == "unknown"
 
 
+async def test_error_of_a_tool_inside_a_wrapper_is_no_success(gate):
+    @agents.function_tool
+    def pay(to: str, cents: int) -> str:
+        raise ConnectionError
+
+    async def logged(context: ToolContext, arguments):
+        return await pay.on_invoke_tool(context, arguments)
+
+    agent = wrap(openai_agent(Script(PAY), [agents.FunctionTool("pay", "", pay.params_json_schema, logged)]), gate)
+    run = await approve(agent, await agent.start("Pay", owner=ANA))
+    assert run.pending[0].state == "unknown"
+
+
 async def test_error_of_a_read_goes_to_its_own_handler(gate):
     def look() -> str:
         raise KeyError("internal detail")
@@ -106,11 +120,19 @@ async def test_error_of_a_read_goes_to_its_own_handler(gate):
     assert script.heard == ["Try later."]
 
 
-async def test_context_object_is_not_stored(gate, bank):
-    agent = wrap(openai_agent(Script(PAY), [bank.pay]), gate)
+@pytest.mark.parametrize("nested", [False, True])
+async def test_context_object_is_not_stored(gate, nested):
+    def pay(ctx: agents.RunContextWrapper, to: str, cents: int) -> str:
+        return ctx.context["token"]
+
+    clerk = openai_agent(script := Script(PAY), [pay])
+    if nested:
+        clerk = openai_agent(Script(call("clerk", input="Pay")), [clerk.as_tool("clerk", "Pays.")], "manager")
+    agent = wrap(clerk, gate)
     run = await agent.start("Pay", owner=ANA, deps={"token": "hunter2"})
     assert "hunter2" not in str(gate.ledger.db.read("SELECT body FROM sayso.entries", ()))
-    assert (await approve(agent, run)).state == "done"
+    await approve(agent, run, deps={"token": "fresh"})
+    assert script.heard == ["fresh"]
 
 
 def ungated_agents():

@@ -72,6 +72,15 @@ async def test_own_approval_logic_outranks_an_allow_rule(gate, bank, allow_all, 
     assert ((await approve(agent, run)).state, len(bank.paid)) == ("done", 1)
 
 
+async def test_hook_that_never_accepts_an_approval_is_refused(gate, bank):
+    def insist(ctx, *, call, tool_def, args):
+        raise ApprovalRequired
+
+    agent = wrap(pydantic_agent(Script(PAY), [bank.pay], capabilities=[Hooks(before_tool_execute=insist)]), gate)
+    with pytest.raises(SetupError, match="tool_call_approved"):
+        await agent.start("Pay", owner=ANA)
+
+
 async def test_model_retry_behind_an_effect_is_unknown_but_a_read_retries(gate):
     def look() -> str:
         raise ModelRetry("Look again.")
