@@ -123,6 +123,11 @@ def test_a_predicate_only_tightens_and_closes_the_gate_when_it_breaks(gate, ana)
     assert gate.propose("mail", {}, owner=ana).state == "pending"
 
 
+def test_a_predicate_can_give_its_reason(gate, ana):
+    gate.tool(effect="draft", name="note", when=lambda: ("ask", "It is late."))(lambda: None)
+    assert gate.propose("note", {}, owner=ana).review.reason == "It is late."
+
+
 def test_a_preview_is_stored_with_the_request(gate, open_gate, ana):
     gate.tool(effect="send", name="mail", preview=lambda to: f"Mails {to}\udc80")(lambda to, body="": None)
     request = gate.propose("mail", {"to": "bo"}, owner=ana)

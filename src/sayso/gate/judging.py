@@ -123,10 +123,11 @@ def described(tool: Tool, hook: str, arguments: Arguments, context: Any) -> Any:
 def _predicate(tool: Tool, arguments: Arguments, context: Any) -> tuple[Ruling, str]:
     try:
         answer = described(tool, "when", arguments, context)
+        answer, reason = answer if isinstance(answer, tuple) else (answer, "")
         ruling = Ruling.ASK if answer is True else Ruling(answer or Ruling.ALLOW)
     except (InvalidInput, ValueError) as error:  # it might have meant to deny
         return Ruling.DENY, f"The predicate of {tool.name} gave no ruling. {error}"
-    return ruling, f"The predicate of {tool.name} says {ruling}."
+    return ruling, values.as_text(str(reason)) or f"The predicate of {tool.name} says {ruling}."
 
 
 def _tightened(verdict: Verdict, ruling: Ruling, reason: str, rule: str) -> Verdict:

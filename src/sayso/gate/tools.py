@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     access: Function | None  # -> Access | None: the paths and the command, for the policy
     rehearse: Function | None  # -> Preview: the slow preview that follows one marked `rehearsing`
     is_stale: Function | None  # -> bool: whether the approved preview no longer holds
-    when: Function | None  # -> Ruling | bool | None: a predicate that can only tighten; True means ask
+    when: Function | None  # -> Ruling | bool | None, or that and a reason: can only tighten; True means ask
     reconciler: Function | None  # -> Reconciled | None: asks the outside system about an unknown outcome
     roles: Collection[str]  # the owner needs all of them
     idempotent: bool  # running it again under the same operation id has no second effect
