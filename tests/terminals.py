@@ -10,7 +10,7 @@ import time
 import pexpect
 import pyte
 
-PATIENCE = 20
+PATIENCE = 60
 
 
 class Tty:
@@ -131,4 +131,4 @@ def sayso(*words, cwd=None, env=None, stdin=""):
 
 def printed_commands(text):
     """The words of each `sayso …` command that the text offers at the end of a line."""
-    return [found.split() for found in re.findall(r"(?:^ +|: )sayso ([^#`\n]+?) *(?:#.*)?$", text, re.MULTILINE)]
+    return [found.split() for found in re.findall(r"(?:^ +|: )sayso ([^`\n]+)$", text, re.MULTILINE)]

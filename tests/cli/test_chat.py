@@ -1,6 +1,7 @@
 """The chat in a real pseudo-terminal, with a scripted provider behind the real SDK."""
 
 import re
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -140,14 +141,21 @@ def test_ctrl_c_stops_the_turn_and_nothing_of_it_runs_later(chat, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["started"]
 
 
-def test_closed_input_leaves_the_request_for_another_chat(chat, tmp_path):
+@pytest.mark.parametrize("leaving", ["ctrl-d", "closed window", "killed"])
+def test_request_outlives_its_chat(chat, tmp_path, monkeypatch, leaving):
+    monkeypatch.setenv("SAYSO_LEASE_SECONDS", "4")
     first = chat(write("a"), "Done.")
     first.says("Go")
     first.waits_at("Approve? ›")
-    first.send("\x04")
-    first.sees("/resume carries on")
-    first.says("/exit")
-    assert first.ends() == 0
+    if leaving == "ctrl-d":
+        first.send("\x04")
+        first.sees("/resume carries on")
+        first.says("/exit")
+    elif leaving == "killed":
+        first.child.kill(signal.SIGKILL)
+    else:
+        first.child.ptyproc.fileobj.close()
+    assert first.child.wait() == (None if leaving == "killed" else 0)
     second = chat(write("a"), "Done.")
     second.says("/resume")
     second.answer("y")

@@ -77,7 +77,7 @@ def test_keys_typed_before_the_box_decide_nothing(ask, ended, tmp_path, early):
     tty = ask("note", {"text": "hi"})
     tty.sees("holding")
     tty.send(early)
-    tty.sees("holding\n" + early.strip())
+    tty.sees(early.strip())  # echoed, so the terminal has it
     (tmp_path / "go").touch()
     tty.answer("")  # nor does the Enter that was to end that sentence
     tty.waits_at("Approve? ›")
@@ -146,6 +146,13 @@ def test_all_of_a_900_character_command_is_on_screen(ask):
     tty = ask("shell", {"command": command}, rows=24)
     tty.waits_at("Approve? ›")
     assert "".join(command.split()) in "".join("".join(tty.on_screen).replace("│", "").split())
+
+
+def test_box_works_at_a_dumb_terminal(ask, ended):
+    tty = ask("note", {"text": "hi"}, env={"TERM": "dumb"})
+    tty.waits_at("Approve? ›")
+    tty.send("y\r")
+    assert ended(tty)["state"] == "approved"
 
 
 def test_box_takes_decisions_made_elsewhere(ask, ended):

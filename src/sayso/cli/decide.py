@@ -179,4 +179,6 @@ def _from_editor(request: Request) -> str:
 
     if not terminal.interactive():
         raise usage.BadParameter("With no terminal for an editor, give FIELD=VALUE or --arguments.")
-    return asyncio.run(edit_all(Terminal(), request))
+    if (edited := asyncio.run(edit_all(Terminal(), request))) is None:
+        raise InvalidInput(f"Nothing changed. {request.outcome}")
+    return edited

@@ -3,8 +3,9 @@
 import asyncio
 import shlex
 import sys
+from collections.abc import Awaitable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -55,11 +56,9 @@ def proceed(run: Run, by: Principal, json: bool, db: str | None, *, first: str |
     with open_gate(db, workspace=root) as gate, coding_tools(gate, root) as workspace:
         runs, lease = Runs(gate.ledger.db), gate.limits.lease_seconds
         hold = runs.create(run, [(run.id, first)], lease=lease) if first else runs.take(run, lease=lease)
-        advance = _advance(gate, hold, asks=terminal.interactive() and not json)
-        run = device.run(device.interruptible(advance))
-        if first and run.pending:
-            for notice in notices(gate, workspace):
-                warn(notice)
+        asks = terminal.interactive() and not json
+        steps = _see_through(gate, hold, notices(gate, workspace) if first else iter(()), asks=asks)
+        run = device.run(device.interruptible(_record(gate, hold, steps)))
     if run.state is RunState.DONE:
         report(run, json)
     else:
@@ -81,10 +80,11 @@ def report(run: Run, json: bool) -> None:
         raise usage.Exit(ExitCode.ERROR)
 
 
-async def _advance(gate: Gate, hold: Hold, *, asks: bool) -> Run:
+async def _record(gate: Gate, hold: Hold, steps: Awaitable[Receipt | Request]) -> Run:
+    """Release the run in the state that its steps end in."""
     async with holding(gate, hold):
         try:
-            ending = await _see_through(gate, hold, asks=asks)
+            ending = await steps
         except (Closed, InvalidInput) as refusal:
             run = hold.release(RunState.STOPPED, error=str(refusal))
             if isinstance(refusal, InvalidInput):
@@ -103,7 +103,7 @@ async def _advance(gate: Gate, hold: Hold, *, asks: bool) -> Run:
         return hold.release(RunState.STOPPED, error=ending.error)
 
 
-async def _see_through(gate: Gate, hold: Hold, *, asks: bool) -> Receipt | Request:
+async def _see_through(gate: Gate, hold: Hold, untold: Iterator[str], *, asks: bool) -> Receipt | Request:
     """The command's receipt, or the request at which it waits for a person."""
     run, by = hold.run, hold.run.owner
     while True:
@@ -111,13 +111,15 @@ async def _see_through(gate: Gate, hold: Hold, *, asks: bool) -> Receipt | Reque
             if request := gate.find(_key(run), by=by):
                 receipt = await gate.aio.execute(request.id, by=by)
             else:
-                arguments: Any = hold.runs.entries(run.id)[0][1]
+                arguments = hold.runs.entries(run.id)[0][1]
                 origin = Origin((EXEC,), run.id)  # no conversation: "approve all" would end with this process
                 receipt = await gate.aio.call("execute_command", arguments, owner=by, key=_key(run), origin=origin)
         except Superseded:
             continue
         except ApprovalPending as waiting:
             request = waiting.request
+            for notice in untold:
+                warn(notice)
             if asks:
                 from sayso.terminal.dialog import Dialog
 

@@ -1,6 +1,7 @@
 """Commands that only look: pending, show and audit."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Annotated
@@ -12,6 +13,7 @@ from sayso.cli import usage
 from sayso.cli.common import App, As, Db, Id, Json, Roles, again, open_ledger, principal, print_json, say, seconds
 from sayso.cli.waiting import next_step
 from sayso.records import Event, State
+from sayso.records.errors import SetupError, UnknownTool
 from sayso.terminal.words import event_row, request_row, table
 
 _PAGE = 5000
@@ -50,8 +52,8 @@ def show(id: Id, json: Json = False, db: Db = None, app: App = None, as_: As = N
     if request.review.preview.rehearsing and request.state is State.PENDING:  # its process may have been killed
         from sayso.cli.wiring import equipped
 
-        with equipped(request, db, app) as gate:
-            request = gate.rehearse(request.id, by=by) if request.tool in gate.tools else request
+        with suppress(SetupError, UnknownTool), equipped(request, db, app) as gate:
+            request = gate.rehearse(request.id, by=by)
     if json:
         print_json(request.document())
         return

@@ -1,5 +1,6 @@
 """Find the command that was asked for, and import nothing else."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -47,6 +48,8 @@ _TARGETS = {name: target for section in COMMANDS.values() for name, (target, _) 
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()

@@ -39,6 +39,7 @@ from sayso.records.errors import InvalidInput, SetupError, Unavailable
 from sayso.records.runs import Run, RunState
 from sayso.terminal import device
 from sayso.terminal.screen import RunScreen
+from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.words import as_text
 
 _Turn = Callable[[Agent, RunScreen], Awaitable[Run]]
@@ -92,6 +93,8 @@ def resume(
         found = _latest(gate, by) if id is None else find(gate, id, by)
         if isinstance(found, Request) and found.origin.run:
             found = Runs(gate.ledger.db).get(found.origin.run, by=by)
+        if isinstance(found, Run):
+            found = wait_for_holder(gate, found, warn)
     if isinstance(found, Request):
         _execute_alone(found, by, json, db, app)
     elif found.state is RunState.DONE and found.agent == EXEC:

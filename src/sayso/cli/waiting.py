@@ -1,5 +1,6 @@
 """Say what waits for a person, and which commands carry on from there."""
 
+import shlex
 from collections.abc import Sequence
 
 from sayso import terminal
@@ -8,6 +9,10 @@ from sayso.cli.common import OWN_AGENTS, ExitCode, again, print_json, say, warn
 from sayso.records import Principal, Request, State
 from sayso.records.runs import Run, RunState
 
+_ADVICE = {
+    State.PENDING: "In place of approve: show, reject, skip or edit.",
+    State.UNKNOWN: "If you know what happened, add --outcome succeeded, failed or retry.",
+}
 _EXIT_CODES = {
     RunState.FAILED: ExitCode.ERROR,
     RunState.STOPPED: ExitCode.REFUSED,
@@ -40,6 +45,8 @@ def announce(requests: Sequence[Request], resume: str, options: str = "", *, box
     for request in requests:
         say(f"  {_deciding(request, request.owner, options)}")
     say(f"  {resume}")
+    for advice in dict.fromkeys(_ADVICE[request.state] for request in requests if request.state in _ADVICE):
+        say(advice)
 
 
 def next_step(request: Request, by: Principal, db: str | None, app: str | None) -> str:
@@ -47,7 +54,7 @@ def next_step(request: Request, by: Principal, db: str | None, app: str | None) 
     if request.state in (State.PENDING, State.UNKNOWN):
         if has_approved(request, by) and request.state is State.PENDING:
             return "It still waits for other approvers."
-        return f"To decide: {_deciding(request, by, again(db, app, by))}"
+        return f"To decide: {_deciding(request, by, again(db, app, by))}\n{_ADVICE[request.state]}"
     if request.state in (State.RUNNING, State.SUPERSEDED) or is_relayed(request):
         return ""  # another program has it in hand
     options = again(db, app, request.owner)
@@ -78,10 +85,8 @@ def has_approved(request: Request, by: Principal) -> bool:
 
 
 def _deciding(request: Request, by: Principal, options: str) -> str:
-    if request.state is State.UNKNOWN:
-        command, others = f"sayso reconcile {request.short_id}", "add --outcome succeeded, failed or retry"
-    else:
-        command, others = f"sayso approve {request.short_id}", "or: reject, skip, edit, show"
-    if not request.may_decide(by):
-        others = f"for {' and '.join(map(str, request.verdict.demands))}: add --as NAME --role ROLE"
-    return f"{command}{options}    # {others}"
+    """A command with nothing after it, since not every shell takes a pasted comment."""
+    command = f"sayso {'reconcile' if request.state is State.UNKNOWN else 'approve'} {request.short_id}{options}"
+    if request.may_decide(by):
+        return command
+    return f"{command.partition(' --as ')[0]} --as NAME --role {shlex.quote(request.verdict.demands[0].roles[0])}"

@@ -1,6 +1,7 @@
 """The approval box: a request's review, as a person at a terminal sees it."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -69,7 +70,7 @@ class Box:
         if request.origin.agents:
             caller = Text.assemble(one_line(" › ".join(request.origin.agents)), (" for ", "dim"), caller)
         if request.workspace:
-            caller.append(" in ", "dim").append(one_line(request.workspace))
+            caller.append(" in ", "dim").append(one_line(_from_home(request.workspace)))
         yield "Caller", caller
         if request.context:
             pairs = (f"{name}: {as_text(value)}" for name, value in request.context.items())
@@ -81,6 +82,11 @@ class Box:
         if edit := request.edit:
             changed = [name for name, value in request.arguments.items() if edit.original.get(name) != value]
             yield "Edited", Text(one_line(f"{edit.by.name} changed {', '.join(changed) or 'nothing'}"), "cyan")
+        elif request.replaces:
+            yield (
+                "Again",
+                Text(f"Things have changed since {request.replaces[:8]} was shown, so it did not run.", "cyan"),
+            )
         if request.state is not State.PENDING:
             yield "Outcome", Text(one_line(request.outcome), "bold")
 
@@ -150,6 +156,11 @@ class Box:
         if not self._full or receipt is None or (receipt.result is None and not receipt.error):
             return []
         return [frame.rule("├┤", "Receipt"), *_output(frame, receipt.error or as_text(receipt.result))]
+
+
+def _from_home(folder: str) -> str:
+    home = os.path.expanduser("~")  # noqa: PTH111, since pathlib raises where there is no home
+    return f"~{folder.removeprefix(home)}" if folder.startswith(home + os.sep) else folder
 
 
 def _change(frame: Frame, change: Change) -> Iterator[Row]:

@@ -24,6 +24,7 @@ from sayso.terminal.chat import HELP
 from sayso.terminal.coder import Coder
 from sayso.terminal.device import Interrupted, Terminal, interruptible
 from sayso.terminal.screen import RunScreen
+from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.undo import undo
 from sayso.terminal.words import count, event_row, one_line, rule_row, table
 
@@ -48,6 +49,7 @@ class Commands:
     async def obey(self, line: str) -> None:
         """Raises a `SaysoError` for a refusal, and Interrupted on Ctrl-C."""
         name, *rest = line.split(maxsplit=1)
+        name = name.lower()
         if line.startswith("!"):
             await self._shell(line[1:])
         elif name in HELP:
@@ -96,8 +98,10 @@ class Commands:
 
     async def _shell(self, command: str) -> None:
         """The person's own command: it meets no gate, and the model hears nothing of it."""
-        shell = os.environ.get("SHELL") or None
-        process = subprocess.Popen(command, shell=True, executable=shell)
+        try:
+            process = subprocess.Popen(command, shell=True, executable=os.environ.get("SHELL") or None)
+        except (OSError, ValueError) as error:
+            raise InvalidInput(f"Cannot start your shell: {error}.") from None
         while process.returncode is None:
             with suppress(Interrupted):  # Ctrl-C has reached the command too, which decides whether to end
                 await interruptible(asyncio.to_thread(process.wait))
@@ -124,6 +128,7 @@ class Commands:
         if run.conversation != self._conversation:
             self._switch(run.conversation)
             self._say(f"Back in the conversation of: {one_line(run.task, 100)}", "dim")
+        run = await interruptible(self._gate.aio.run(wait_for_holder, self._gate, run, self._say))
         if not run.state.final:
             await self._follow(lambda screen: agent.resume(run.id, by=self._by, screen=screen))
 

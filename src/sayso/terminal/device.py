@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -55,6 +56,7 @@ class Terminal:
 
     def __init__(self, stream: TextIO | None = None) -> None:
         self.stream = stream or (sys.stdout if sys.stdout.isatty() else sys.stderr)
+        self._is_gone = False
 
     @cached_property
     def console(self) -> "Console":
@@ -97,7 +99,37 @@ class Terminal:
 
     async def read(self, session: "PromptSession[str]", message: Any, default: str = "") -> str:
         """One line. Raises EOFError when input closes, and Interrupted on Ctrl-C."""
-        return await session.prompt_async(message, default=default, handle_sigint=False, set_exception_handler=False)
+        if self._is_gone:
+            raise EOFError
+        with self._outliving_hangup(session):
+            return await session.prompt_async(
+                message, default=default, handle_sigint=False, set_exception_handler=False
+            )
+
+    @contextmanager
+    def _outliving_hangup(self, session: "PromptSession[str]") -> Iterator[None]:
+        """A window closed at a prompt is closed input: the run pauses and background commands end, in good order."""
+        if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        loop, screens = asyncio.get_running_loop(), list(filter(os.isatty, (1, 2)))
+
+        def close_input() -> None:
+            if session.app.is_running and not session.app.is_done:
+                session.app.exit(exception=EOFError)
+
+        def hang_up(*_: object) -> None:
+            self._is_gone = True
+            with Path(os.devnull).open("wb") as nowhere:
+                for descriptor in screens:
+                    os.dup2(nowhere.fileno(), descriptor)
+            loop.call_soon_threadsafe(close_input)
+
+        before = signal.signal(signal.SIGHUP, hang_up)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGHUP, signal.SIG_IGN if self._is_gone else before)
 
     def discard_typed(self) -> bool:
         """Forget every key pressed so far, and say whether there was any."""

@@ -102,7 +102,7 @@ class Dialog:
 
         def message() -> ANSI:
             elapsed = time.monotonic() - started
-            return ANSI(f"{drawing}{_SPINNER[int(elapsed * 10) % len(_SPINNER)]} Rehearsing, {elapsed:.0f} s › ")
+            return ANSI(f"{drawing}{_SPINNER[int(elapsed * 10) % len(_SPINNER)]} Rehearsing first, {elapsed:.0f} s › ")
 
         rehearsal = asyncio.ensure_future(self._rehearse())
         self._terminal.discard_typed()

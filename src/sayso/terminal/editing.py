@@ -13,9 +13,11 @@ from sayso.terminal.words import as_text, one_line, parse_field
 _LONGEST_IN_PLACE = 2000
 
 
-async def edit_all(terminal: Terminal, request: Request) -> str:
-    """The arguments as JSON text, after the user's editor. The gate reads and validates it."""
-    return await terminal.edit(json.dumps(request.arguments, ensure_ascii=False, indent=2) + "\n", ".json")
+async def edit_all(terminal: Terminal, request: Request) -> str | None:
+    """The arguments as JSON text, for the gate to validate, or None if the user's editor left them as they were."""
+    text = json.dumps(request.arguments, ensure_ascii=False, indent=2) + "\n"
+    edited = await terminal.edit(text, ".json")
+    return None if edited == text else edited
 
 
 async def modify(terminal: Terminal, request: Request) -> dict[str, Any] | str | None:

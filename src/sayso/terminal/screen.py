@@ -118,7 +118,7 @@ class RunScreen:
             self._said, self._turn = "".join(self._turn), []
 
     def _finish_call(self, event: events.CallFinished) -> None:
-        title, arguments = self._calls.pop(event.key, None) or _describe(event, "{}")
+        title, arguments = self._calls.pop(event.key, _describe(event, "{}"))
         if request := getattr(event, "request", None):
             arguments = request.arguments  # a person may have edited them
         succeeded = event.state is State.SUCCEEDED
