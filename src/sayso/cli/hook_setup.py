@@ -4,10 +4,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from sayso.adapters.hooks.hosts import HOSTS
 from sayso.adapters.hooks.install import SettingsFile
+from sayso.cli import usage
 from sayso.cli.common import Db, PolicyFile, say
 from sayso.ledger import locate
 from sayso.workspace import diffs
@@ -19,10 +18,10 @@ class HostName(StrEnum):
     GEMINI = "gemini"
 
 
-Settings = Annotated[Path | None, typer.Option(metavar="FILE", help="The host's settings file. Default: the user's.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the change and leave the file alone.")]
+Settings = Annotated[Path | None, usage.Option(metavar="FILE", help="The host's settings file. Default: the user's.")]
+DryRun = Annotated[bool, usage.Option("--dry-run", help="Show the change and leave the file alone.")]
 
-app = typer.Typer(
+app = usage.Group(
     help="Gate the tool calls of Claude Code, Codex or Gemini CLI.\n\n"
     "Once installed, the host itself runs `sayso hook claude|codex|gemini [--wait SECONDS]` for each call."
 )
@@ -32,7 +31,7 @@ app = typer.Typer(
 def install(
     host: HostName,
     wait: Annotated[
-        int, typer.Option(metavar="SECONDS", min=0, max=86400, help="Hold a call this long before answering `pending`.")
+        int, usage.Option(metavar="SECONDS", min=0, max=86400, help="Hold a call this long before answering `pending`.")
     ] = 300,
     settings: Settings = None,
     dry_run: DryRun = False,

@@ -6,27 +6,26 @@ import re
 from importlib.util import find_spec
 from typing import Annotated
 
-import typer
-
 from sayso.adapters.mcp.address import Address
+from sayso.cli import usage
 from sayso.cli.common import As, Db, PolicyFile, Roles, open_gate, principal
 from sayso.records.errors import SetupError
 
 
 def mcp(
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
+        list[str] | None, usage.Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
     ] = None,
-    url: Annotated[str, typer.Option("--url", metavar="URL", help="A Streamable HTTP server, in its place.")] = "",
+    url: Annotated[str, usage.Option("--url", metavar="URL", help="A Streamable HTTP server, in its place.")] = "",
     header: Annotated[
-        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="For --url; $VARIABLES are filled in. Repeatable.")
+        list[str] | None, usage.Option(metavar="'NAME: VALUE'", help="For --url; $VARIABLES are filled in. Repeatable.")
     ] = None,
     name: Annotated[
         str,
-        typer.Option("--name", metavar="NAME", help="The server's name in the policy. Default: its program or host."),
+        usage.Option("--name", metavar="NAME", help="The server's name in the policy. Default: its program or host."),
     ] = "",
     wait: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="Hold a call this long. Keep it under the client's timeout.")
+        float, usage.Option(metavar="SECONDS", min=0, help="Hold a call this long. Keep it under the client's timeout.")
     ] = 50,
     db: Db = None,
     policy: PolicyFile = None,
@@ -36,15 +35,15 @@ def mcp(
     """Serve an MCP client on standard input, and gate each tool call on its way to the real server."""
     fields = [line.partition(":") for line in header or ()]
     if not all(field.strip() and colon for field, colon, _ in fields):
-        raise typer.BadParameter("A header is written 'NAME: VALUE'.")
+        raise usage.BadParameter("A header is written 'NAME: VALUE'.")
     program, *words = command or [""]
     headers = {field.strip(): value.strip() for field, _, value in fields}
     try:
         address = Address(program, tuple(words), dict(os.environ), url=url, headers=headers)
     except ValueError as error:
-        raise typer.BadParameter(f"{error}: `sayso mcp -- COMMAND` or `sayso mcp --url URL`.") from None
+        raise usage.BadParameter(f"{error}: `sayso mcp -- COMMAND` or `sayso mcp --url URL`.") from None
     if name and not re.fullmatch(r"[\w.-]+", name):
-        raise typer.BadParameter("A server's name has only letters, digits, `.`, `_` and `-`.")
+        raise usage.BadParameter("A server's name has only letters, digits, `.`, `_` and `-`.")
     if not find_spec("mcp"):
         raise SetupError("The proxy needs the MCP SDK: install sayso with its `mcp` extra.")
     from sayso.adapters.mcp.proxy import serve
