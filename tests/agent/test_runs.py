@@ -62,21 +62,19 @@ async def test_a_worker_takes_over_from_a_dead_holder(stored, ana):
 
 
 async def test_a_tool_that_outlasts_its_lease_is_not_taken_over(stored, ana):
-    release = threading.Event()
-
-    def agent():
-        gate = stored.gate(lease_seconds=1)
-        gate.tool(effect="draft", name="slow")(lambda: (stored.did("slow"), release.wait(60))[0])
-        return stored.agent(call("slow"), echo, gate=gate)
-
-    second, first = agent(), asyncio.create_task(agent().start("Go", owner=ana))
-    await until(lambda: stored.effects)
-    [run] = Runs(second.gate.ledger.db).latest(by=ana)
-    await until(lambda: second.gate.ledger.db.read("SELECT due FROM sayso.runs")[0][0] > run.created + 2.2)
-    with pytest.raises(InProgress, match="in progress"):
-        await second.resume(run.id, by=ana)
-    release.set()
-    assert ((await first).answer, stored.effects) == ("did slow", ["slow"])
+    gate, release = stored.gate(lease_seconds=0.2), threading.Event()
+    gate.tool(effect="draft", name="slow")(lambda: (stored.did("slow"), release.wait(60))[0])
+    first, second = (stored.agent(call("slow"), echo, gate=gate) for _ in range(2))
+    leases = "SELECT due FROM sayso.runs UNION ALL SELECT due FROM sayso.requests"
+    with isolated(gate, stored.database) as clock:
+        working = asyncio.create_task(first.start("Go", owner=ana))
+        await until(lambda: stored.effects)
+        clock.advance(3600)
+        await until(lambda: all(due > clock() for (due,) in gate.ledger.db.read(leases)))
+        with pytest.raises(InProgress, match="in progress"):
+            await second.resume(Runs(gate.ledger.db).latest(by=ana)[0].id, by=ana)
+        release.set()
+        assert ((await working).answer, stored.effects) == ("did slow", ["slow"])
 
 
 async def test_eight_resumes_of_one_approval_pay_once_and_the_second_payment_still_waits(stored, ana):
