@@ -4,9 +4,10 @@ import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 from pydantic_core import to_json
 
 from sayso.adapters.frameworks.calls import Leg
@@ -16,8 +17,8 @@ from sayso.agent.calls import Calls
 from sayso.agent.holding import holding
 from sayso.agent.worker import Worker
 from sayso.gate import Gate, values
-from sayso.ledger.runs import UNSETTLED, Hold, Runs, check_agent, new_id
-from sayso.records import Principal, State
+from sayso.ledger.runs import UNSETTLED, Hold, Runs, new_id
+from sayso.records import Principal
 from sayso.records.errors import Conflict, InProgress, InvalidInput, Stopped
 from sayso.records.runs import Run, RunState
 
@@ -82,24 +83,14 @@ class Wrapped(ABC):
         self, run_id: str, *, by: Principal, accept_version: bool = False, deps: Any = None, **options: Any
     ) -> WrappedRun:
         """Carry on as far as the decisions allow. A run that has ended is returned as it is."""
-
-        def take() -> Hold | Run:
-            if (run := self._runs.get(run_id, by=by)).state.final:
-                return run
-            run = check_agent(replace(run, owner=by), self.name, self.version, accept_version=accept_version)
-            return self._runs.take(run, lease=self.gate.limits.lease_seconds)
-
+        take = partial(starts.take, self.gate, run_id, by, self.name, self.version, accept_version=accept_version)
         if isinstance(taken := await self.gate.aio.run(take), Run):
             return WrappedRun(**asdict(taken))
         return await self._attend(taken, taken.run.task, deps, options)
 
     async def get(self, run_id: str, *, by: Principal) -> WrappedRun:
-        def load() -> WrappedRun:
-            run = self._runs.get(run_id, by=by)
-            pending = Calls(self.gate, run).requests(State.PENDING, State.UNKNOWN)
-            return WrappedRun(**asdict(replace(run, pending=[each for each in pending if not each.state.settled])))
-
-        return await self.gate.aio.run(load)
+        run = await self.gate.aio.run(lambda: Calls(self.gate, self._runs.get(run_id, by=by)).with_pending())
+        return WrappedRun(**asdict(run))
 
     async def cancel(self, run_id: str, *, by: Principal) -> WrappedRun:
         """End the run, and withdraw its requests that have not started."""
