@@ -1,8 +1,6 @@
-"""The server's figures: from a decision to the tool, the first page of a large inbox, and many waiting clients."""
+"""The server's figures: many waiting clients, a long review, and the first page of a large inbox."""
 
 import asyncio
-import os
-import random
 import re
 import resource
 import statistics
@@ -13,11 +11,10 @@ from pathlib import Path
 import httpx2
 
 from benchmarks.measure import duration, scratch, timed
-from sayso import Agent, Preview, Principal
+from sayso import Preview, Principal
 from sayso.gate import Gate, Tool
 from sayso.ledger.people import People
 from sayso.records import Change
-from sayso.testing import ScriptedModel, call
 from tests import postgres
 from tests.server.processes import Process
 
@@ -26,45 +23,11 @@ MAIL = Tool.external("send_mail", "send")
 PENDING, SETTLED, CLIENTS = 100_000, 1_000_000, 1000
 
 
-def stopwatch(db: str | None = None) -> Agent:
-    gate = Gate(db)
-
-    @gate.tool(effect="send")
-    def start() -> float:
-        return time.time()
-
-    return Agent(ScriptedModel(call("start"), "Done."), gate)
-
-
-def __getattr__(name: str) -> Agent:
-    """The worker's `--app`, built only when it asks."""
-    if name != "agent":
-        raise AttributeError(name)
-    return stopwatch()
-
-
 def signed_in(gate: Gate, server: Process, person: Principal) -> httpx2.Client:
     people = People(gate.ledger.db)
     people.add(person)
     headers = {"authorization": f"Bearer {people.token(person.name)}"}
     return httpx2.Client(base_url=server.ready().url, headers=headers, timeout=120)
-
-
-async def decision_to_start(name: str, db: str) -> None:
-    agent, delays = stopwatch(db), []
-    with Process("worker", "--app", "benchmarks.server:agent", SAYSO_DB=db) as worker:
-        worker.ready()
-        for _ in range(50):
-            [request] = (await agent.start("Go", owner=OWNER)).pending
-            await asyncio.sleep(random.uniform(0.02, 0.04))  # out of step with any polling
-            began = time.time()
-            request = agent.gate.approve(request.id, by=OWNER)
-            while request.receipt is None:
-                await asyncio.sleep(0.03)
-                request = agent.gate.get(request.id, by=OWNER)
-            delays.append(request.receipt.result - began)
-    agent.gate.close()
-    print(f"decision to the tool's start in a worker, {name}: {duration(statistics.median(delays))} (median of 50)")
 
 
 def fill(gate: Gate) -> None:
@@ -76,11 +39,13 @@ def fill(gate: Gate) -> None:
         """INSERT INTO sayso.requests (id, owner, tool, digest, audience, state, version, due, closed,
                                        event_at, event_kind, event_detail, progress, body)
            WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
-           SELECT 'copy' || n, 'owner' || (n - n / 1000 * 1000), tool, 'digest' || n, audience, state, version, due, closed,
-                  event_at, event_kind, '{}', progress, replace(body, id, 'copy' || n)
+           SELECT 'copy' || n, 'owner' || (n - n / 1000 * 1000), tool, 'digest' || n, audience, state, version,
+                  due, closed, event_at, event_kind, '{}', progress, replace(body, id, 'copy' || n)
            FROM copies CROSS JOIN sayso.requests WHERE seq = CASE WHEN n / 11 * 11 = n THEN 2 ELSE 1 END""",
         (PENDING + SETTLED,),
     )
+    if gate.ledger.db.dialect == "postgres":
+        gate.ledger.db.write("ANALYZE")  # as autovacuum would have, while a real ledger grew
 
 
 def first_page(name: str, db: str) -> None:
@@ -139,15 +104,13 @@ def large_review(db: str) -> None:
 def main() -> None:
     """With `--all`, the large ledger is also built on PostgreSQL, which takes a minute more."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (4 * CLIENTS, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    with scratch() as folder, postgres.Server() as server:
-        os.environ["SAYSO_MAX_PENDING"] = str(CLIENTS)
-        asyncio.run(decision_to_start("SQLite", str(folder / "worker.db")))
-        asyncio.run(decision_to_start("PostgreSQL", server.new_database()))
+    with scratch() as folder:
         asyncio.run(waiting_clients(str(folder / "clients.db")))
         large_review(str(folder / "review.db"))
         first_page("SQLite", str(folder / "large.db"))
         if "--all" in sys.argv:
-            first_page("PostgreSQL", server.new_database())
+            with postgres.Server() as server:
+                first_page("PostgreSQL", server.new_database())
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx2
+import pexpect
 import pytest
 
 from sayso import Principal, settings
@@ -73,6 +74,48 @@ def test_sigterm_lets_the_call_in_hand_finish(command, start, gate, ana, provide
     provider.replying.set()
     assert process.child.wait(60) == 0
     assert gate.get(run.pending[0].id, by=ana).receipt.result == "PAY-1"
+
+
+def test_a_terminal_at_its_box_takes_a_decision_made_in_the_inbox(gate, people, visitor):
+    program = """if True:
+        from sayso import Gate
+        gate = Gate()
+        @gate.tool(effect="send")
+        def greet(name: str): return f"Hello, {name}!"
+        print(greet("Bo"))
+    """
+    people.add(me := settings.local_user())
+    with closing(pexpect.spawn(sys.executable, ["-c", program], timeout=60, encoding="utf-8")) as terminal:
+        terminal.expect_exact("Approval needed")
+        visitor(me.name).submit(f"/requests/{gate.pending(by=me)[0].id}/decide", decision="approve")
+        terminal.expect_exact("Hello, Bo!")
+
+
+def test_a_workspaces_command_is_edited_with_its_own_tools_and_policy(start, gate, people, tmp_path):
+    server = start("serve")
+    people.add(me := settings.local_user())
+    (tmp_path / "sayso.toml").write_text('[[rule]]\ncommand = "mkdir"\nverdict = "deny"\n')
+    paused = subprocess.run([sys.executable, "-m", "sayso", "exec", "--", "touch a"], cwd=tmp_path, input=b"")
+    assert paused.returncode == 3
+    headers = {"authorization": f"Bearer {people.token(me.name)}", "cookie": "sayso-csrf=a"}
+    address = f"{server.ready().url}/requests/{gate.pending(by=me)[0].id}/edit"
+    statuses = [
+        httpx2.post(address, data={"csrf": "a", "f0": command}, headers=headers, timeout=60).status_code
+        for command in ("mkdir b", "touch b")
+    ]
+    [new] = gate.pending(by=me)
+    assert (statuses, new.review.command, new.review.preview.rehearsing) == ([422, 303], "touch b", False)
+    assert not (tmp_path / "b").exists()
+
+
+def test_behind_a_proxy_it_lives_at_its_public_url(start, people):
+    server = start("serve", "--url", "https://sayso.test/inbox").ready()
+    proxied = {"host": "sayso.test", "origin": "https://sayso.test", "cookie": "__Host-sayso-csrf=a"}
+    response = httpx2.post(f"{server.url}/sign-in", data={"csrf": "a", "code": people.link("ana")}, headers=proxied)
+    assert response.headers["location"] == "/inbox/"
+    assert re.match("__Host-sayso-session=.*Secure", response.headers["set-cookie"])
+    assert httpx2.get(f"{server.url}/static/inbox.css", headers=proxied).status_code == 200
+    assert "code=" not in server.output
 
 
 def test_killing_any_of_two_servers_and_two_workers_loses_and_repeats_nothing(start, postgres_url, provider):

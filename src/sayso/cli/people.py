@@ -2,21 +2,20 @@
 
 from typing import Annotated
 
-import typer
-
+from sayso.cli import usage
 from sayso.cli.common import App, Db, Json, Roles, open_ledger, principal, print_json, say, warn
 from sayso.ledger.people import People
 from sayso.terminal.words import moment, table
 
 DEFAULT_PORT = 8765
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The person.")]
+Name = Annotated[str, usage.Argument(metavar="NAME", help="The person.")]
 Url = Annotated[
-    str | None, typer.Option("--url", envvar="SAYSO_URL", metavar="URL", help="Where people reach the server.")
+    str | None, usage.Option("--url", envvar="SAYSO_URL", metavar="URL", help="Where people reach the server.")
 ]
 
-user_app = typer.Typer(help="Manage the people who may sign in to the server.", no_args_is_help=True)
-token_app = typer.Typer(help="Manage the tokens of people and their agents.", no_args_is_help=True)
+user_app = usage.Group(help="Manage the people who may sign in to the server.")
+token_app = usage.Group(help="Manage the tokens of people and their agents.")
 
 
 def sign_in_link(people: People, name: str, url: str | None) -> str:
@@ -66,9 +65,9 @@ def revoke_user(name: Name, db: Db = None, app: App = None) -> None:
 def add_token(
     name: Name,
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For this agent, which acts for the person and cannot decide.")
+        str | None, usage.Option(metavar="NAME", help="For this agent, which acts for the person and cannot decide.")
     ] = None,
-    days: Annotated[int | None, typer.Option(min=1, max=36500, metavar="N", help="Let it expire.")] = None,
+    days: Annotated[int | None, usage.Option(min=1, max=36500, metavar="N", help="Let it expire.")] = None,
     db: Db = None,
     app: App = None,
 ) -> None:
@@ -102,7 +101,7 @@ def list_tokens(json: Json = False, db: Db = None, app: App = None) -> None:
 
 @token_app.command("revoke")
 def revoke_token(
-    id: Annotated[str, typer.Argument(metavar="ID", help="As `sayso token list` shows it.")],
+    id: Annotated[str, usage.Argument(metavar="ID", help="As `sayso token list` shows it.")],
     db: Db = None,
     app: App = None,
 ) -> None:

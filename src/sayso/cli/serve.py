@@ -9,11 +9,11 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from sayso import settings
+from sayso.cli import usage
 from sayso.cli.common import App, Db, PolicyFile, load_app, open_gate
 from sayso.cli.people import DEFAULT_PORT, Url, sign_in_link
+from sayso.cli.wiring import equipped
 from sayso.ledger.people import People
 from sayso.records.errors import SetupError
 
@@ -24,8 +24,8 @@ log = logging.getLogger("sayso.cli")
 
 
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = DEFAULT_PORT,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, usage.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = DEFAULT_PORT,
+    host: Annotated[str, usage.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     url: Url = None,
     db: Db = None,
     policy: PolicyFile = None,
@@ -41,12 +41,12 @@ def serve(
             "pip install '.[server]'"
         ) from None
     if url is None and host in ("0.0.0.0", "::", ""):
-        raise typer.BadParameter("To listen on every address, also say with --url where people reach the server.")
+        raise usage.BadParameter("To listen on every address, also say with --url where people reach the server.")
     gate, channels = open_gate(db, policy, app), channels_from_environment()
     agent = _agent(app) if app else None
     with hosting.listen(host, port) as listener:
         address = (url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}").rstrip("/")
-        site = create_app(gate, url=address)
+        site = create_app(gate, url=address, equip=None if app else lambda request: equipped(request, db, None, policy))
         greeting = f"The inbox is at {address}/\n{_way_in(People(gate.ledger.db), address)}"
 
         async def run() -> None:
@@ -60,7 +60,7 @@ def serve(
     gate.close()
 
 
-def worker(app: Annotated[str, typer.Option(metavar="MODULE:NAME", help="Your application's Agent.")]) -> None:
+def worker(app: Annotated[str, usage.Option(metavar="MODULE:NAME", help="Your application's Agent.")]) -> None:
     """Resume an agent's runs as soon as their requests are decided or expire."""
     if (agent := _agent(app)) is None:
         raise SetupError(f"{app} is not an Agent, so it has no runs to resume.")

@@ -154,7 +154,7 @@ async def cancel(id: str, site: ThisSite, person: Person, body: documents.Refusa
 @router.post("/requests/{id}/edit", **_REQUEST)
 async def edit(id: str, body: documents.Edit, site: ThisSite, person: Person) -> Response:
     """Replace it with a new request, which is returned and always waits."""
-    return Json((await site.gate.aio.edit(id, body.arguments, by=person)).document())
+    return Json((await site.edit(id, body.arguments, person)).document())
 
 
 @router.post("/requests/{id}/reconcile", **_REQUEST)

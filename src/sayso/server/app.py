@@ -14,19 +14,25 @@ from sayso.server import api, inbox, lists
 from sayso.server.door import Door
 from sayso.server.problems import PROBLEM, refuse
 from sayso.server.sessions import sign_in_routes
-from sayso.server.site import Identify, Site, ThisSite
+from sayso.server.site import Equip, Identify, Site, ThisSite
 
 
 def create_app(
-    gate: Gate, *, url: str | None = None, identify: Identify | None = None, sign_in_url: str | None = None
+    gate: Gate,
+    *,
+    url: str | None = None,
+    identify: Identify | None = None,
+    sign_in_url: str | None = None,
+    equip: Equip | None = None,
 ) -> FastAPI:
     """The inbox and the API for `gate`, to serve as they are or to mount in a FastAPI or Starlette application.
 
     `url` is where people reach it; with none it answers only to loopback's names. `identify` takes the HTTP request
     and gives a `Principal`, a `Caller` or None, in place of sayso's own people and tokens. A browser that it does not
-    know is sent to `sign_in_url`.
+    know is sent to `sign_in_url`. `equip` opens another gate on the same ledger in which to edit a request, for tools
+    and policies that differ by workspace.
     """
-    site = Site(gate, url, identify, sign_in_url)
+    site = Site(gate, url, identify, sign_in_url, equip)
     app = _App(
         title="sayso",
         summary="Propose a call, wait for a person, claim it once, and report how it ended.",

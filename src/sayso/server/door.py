@@ -13,7 +13,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.server.problems import refuse
-from sayso.server.site import Site
+from sayso.server.site import Site, Visit, caller_of
 
 log = logging.getLogger("sayso.server")
 
@@ -39,45 +39,42 @@ class Door:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         http, began, status = Http(scope), time.perf_counter(), 0
-        state, csrf_cookie = http.state, self._site.cookie("csrf")
-        state.base = scope.get("root_path", "")
-        state.path = scope["path"].removeprefix(state.base)
-        state.caller = None
-        state.csrf = http.cookies.get(csrf_cookie) or secrets.token_urlsafe(32)
+        base, csrf_cookie = scope.get("root_path", ""), self._site.cookie("csrf")
+        csrf = http.cookies.get(csrf_cookie) or secrets.token_urlsafe(32)
+        visit = scope["sayso.visit"] = Visit(base, scope["path"].removeprefix(base), csrf)
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status, headers = message["status"], MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                headers["cache-control"] = "no-cache" if state.path.startswith("/static/") else "no-store"
+                headers["cache-control"] = "no-cache" if visit.path.startswith("/static/") else "no-store"
                 if not http.cookies.get(csrf_cookie) and headers.get("content-type", "").startswith("text/html"):
                     flags = "Path=/; HttpOnly; SameSite=Lax" + "; Secure" * self._site.secure
-                    headers.append("set-cookie", f"{csrf_cookie}={state.csrf}; {flags}")
+                    headers.append("set-cookie", f"{csrf_cookie}={csrf}; {flags}")
             await send(message)
 
         try:
-            limit = await self._admit(http)
+            limit = await self._admit(http, visit)
             await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send_with_headers)
         except Exception as error:
             response = await refuse(http, error)
             if not status:
                 await response(scope, receive, send_with_headers)
         finally:
-            if state.path not in _PROBES:
+            if visit.path not in _PROBES:
                 _log(http, status, time.perf_counter() - began)
 
-    async def _admit(self, http: Http) -> int:
+    async def _admit(self, http: Http, visit: Visit) -> int:
         """Refuse the request, or give the most bytes that its body may have."""
-        path, limit = http.state.path, _SMALL_BODY
+        path, limit = visit.path, _SMALL_BODY
         if path not in _PROBES:
             self._check_host(http)
         if http.method not in ("GET", "HEAD"):
             self._check_origin(http)
         if path not in (*_PROBES, "/sign-in") and not path.startswith("/static/"):
-            http.state.caller = await self._site.identify(http)
-            if http.state.caller is None:
-                raise HTTPException(401, "Sign in, or send a token as `Authorization: Bearer …`.")
+            visit.caller = await self._site.identify(http)
+            await caller_of(http)
             limit += 3 * self._site.gate.limits.max_argument_bytes  # escaping can make a byte three
         if (length := http.headers.get("content-length", "")).isdecimal() and int(length) > limit:
             raise HTTPException(413, f"The body has {length} bytes, and the limit is {limit}.")
@@ -95,7 +92,11 @@ class Door:
 
     def _check_origin(self, http: Http) -> None:
         url = self._site.url
-        ours = (None, f"{http.scope['scheme']}://{http.headers.get('host')}", url and f"{url.scheme}://{url.netloc}")
+        ours = (
+            None,
+            f"{http.scope['scheme']}://{http.headers.get('host')}",
+            url and f"{url.scheme}://{url.netloc.lower()}",
+        )
         from_here = http.headers.get("sec-fetch-site") in (None, "same-origin", "none")
         if not from_here or http.headers.get("origin") not in ours:
             raise HTTPException(403, "That came from another site's page, so nothing was changed.")
@@ -104,7 +105,7 @@ class Door:
 def _log(http: Http, status: int, seconds: float) -> None:
     """The route's pattern stands in for the address, whose query can hold a sign-in code."""
     if log.isEnabledFor(logging.INFO):
-        caller = http.state.caller
+        caller = Visit.of(http).caller
         facts = {
             "method": http.method,
             "route": getattr(http.scope.get("route"), "path", None),

@@ -16,7 +16,7 @@ from sayso.server.forms import Field, fields_of, read_form
 from sayso.server.pages import page
 from sayso.server.problems import REFUSALS, status_of
 from sayso.server.sessions import Form
-from sayso.server.site import MAX_REASON, PAGE, Person, Site, ThisSite
+from sayso.server.site import MAX_REASON, PAGE, Person, Site, ThisSite, Visit
 
 router = APIRouter(prefix="/requests/{id}", include_in_schema=False)
 
@@ -69,26 +69,27 @@ async def take_alternative(id: str, http: Http, site: ThisSite, me: Person, _: F
     request = await site.gate.aio.get(id, by=me)
     if (alternative := request.review.preview.alternative) is None:
         raise InvalidInput("This request offers no alternative.")
-    return await _after(site.gate.aio.edit(id, request.arguments | alternative.arguments, by=me), http, site, id, me)
+    return await _after(site.edit(id, request.arguments | alternative.arguments, me), http, site, id, me)
 
 
 @router.get("/edit")
 async def offer_edit(id: str, http: Http, site: ThisSite, me: Person) -> Response:
     request = await site.gate.aio.get(id, by=me)
     if request.state is not State.PENDING:
-        return _go_to(http, request)
-    return await page(http, "edit.html", request=request, fields=_fields(site.gate, request), typed={})
+        return _go_to(http, me, request)
+    fields = await asyncio.to_thread(_fields, site, request)
+    return await page(http, "edit.html", request=request, fields=fields, typed={})
 
 
 @router.post("/edit")
 async def edit(id: str, http: Http, site: ThisSite, me: Person, form: Form) -> Response:
     request = await site.gate.aio.get(id, by=me)
-    fields = _fields(site.gate, request)
+    fields = await asyncio.to_thread(_fields, site, request)
     try:
         arguments = read_form(fields, form, request.arguments, site.gate.limits)
         if arguments == request.arguments:  # an edit would only throw its approvals away
-            return _go_to(http, request)
-        return _go_to(http, await site.gate.aio.edit(id, arguments, by=me))
+            return _go_to(http, me, request)
+        return _go_to(http, me, await site.edit(id, arguments, me))
     except REFUSALS as error:
         if (await site.gate.aio.get(id, by=me)).state is not State.PENDING:
             return await _show(http, site, id, me, error)
@@ -116,25 +117,26 @@ def _reason(form: Mapping[str, str]) -> str:
     return reason
 
 
-def _fields(gate: Gate, request: Request) -> list[Field]:
-    tool = gate.tools.get(request.tool)
+def _fields(site: Site, request: Request) -> list[Field]:
+    with site.equipped(request) as gate:
+        tool = gate.tools.get(request.tool)
     if tool is None and request.schema:
         raise UnknownTool(f"Editing needs the code of {request.tool}. Start the server with --app MODULE:NAME.")
-    return fields_of(request.arguments, tool.schema if tool else {})
+    return fields_of(request.arguments, tool.schema if tool and request.schema else {})
 
 
 async def _after(step: Awaitable[Request], http: Http, site: Site, id: str, me: Principal) -> Response:
     """Go to the request that a step gives. If the step is refused, show why beside how things really stand."""
     try:
-        return _go_to(http, await step)
+        return _go_to(http, me, await step)
     except REFUSALS as error:
         return await _show(http, site, id, me, error)
 
 
-def _go_to(http: Http, request: Request) -> Response:
+def _go_to(http: Http, me: Principal, request: Request) -> Response:
     """An edit can fall to other approvers. Its author then sees the old request, which says what became of it."""
-    id = request.id if request.is_for(http.state.caller.person) else request.replaces
-    return RedirectResponse(f"{http.state.base}/requests/{id}", 303)
+    id = request.id if request.is_for(me) else request.replaces
+    return RedirectResponse(f"{Visit.of(http).base}/requests/{id}", 303)
 
 
 async def _show(http: Http, site: Site, id: str, me: Principal, error: Exception | None = None) -> Response:

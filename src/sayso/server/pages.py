@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from sayso.records import Request
 from sayso.records.text import visible
-from sayso.server.site import MAX_REASON
+from sayso.server.site import MAX_REASON, Visit
 
 _CARD_FIELDS = 6
 _CARD_CHARACTERS = 200
@@ -24,7 +24,7 @@ _STEPS = {
     "pending": "Asked for a decision",
     "allowed": "Allowed by the policy",
     "report": "A report arrived that changed nothing",
-    "approval": "Approved, with more approvals needed",
+    "approval": "Gave an approval",
     "running": "Started",
     "unknown": "Outcome unknown",
     "superseded": "Replaced by a new request",
@@ -33,12 +33,12 @@ _STEPS = {
 
 
 async def page(http: Http, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    state = http.state
+    visit = Visit.of(http)
     shared = {
-        "base": state.base,
-        "here": state.path,
-        "me": state.caller.person if state.caller and state.caller.agent is None else None,
-        "csrf": Markup('<input type="hidden" name="csrf" value="{}">').format(state.csrf),
+        "base": visit.base,
+        "here": visit.path,
+        "me": visit.caller.person if visit.caller and visit.caller.agent is None else None,
+        "csrf": Markup('<input type="hidden" name="csrf" value="{}">').format(visit.csrf),
         "own_sign_in": http.app.state.site.own_sign_in,
     }
     # On a thread, since a review can hold megabytes.

@@ -16,7 +16,7 @@ from sayso.records import errors
 from sayso.records.text import visible
 from sayso.server.documents import Json
 from sayso.server.pages import page
-from sayso.server.site import Site
+from sayso.server.site import Site, Visit
 
 log = logging.getLogger("sayso.server")
 
@@ -40,21 +40,21 @@ def status_of(error: Exception) -> int:
 
 
 async def refuse(http: Http, error: Exception) -> Response:
-    status, detail = _explain(error)
+    visit, (status, detail) = Visit.of(http), _explain(error)
     title, headers = HTTPStatus(status).phrase, dict(getattr(error, "headers", None) or {})
     if status == 401:
         headers["www-authenticate"] = "Bearer"
-    if http.state.path.startswith(("/api/", "/ready")):
+    if visit.path.startswith(("/api/", "/ready")):
         name = type(error).__name__ if isinstance(error, REFUSALS) else _CODES.get(status, title.replace(" ", ""))
         code = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
         problem: dict[str, Any] = {"title": title, "status": status, "code": code, "detail": visible(detail)}
-        if isinstance(error, errors.RequestError) and error.request.is_for(http.state.caller.viewer):
+        if isinstance(error, errors.RequestError) and visit.caller and error.request.is_for(visit.caller.viewer):
             problem["request"] = error.request.document()
         return Json(problem, status, headers, PROBLEM)
     site: Site = http.app.state.site
-    if status == 401 and http.method == "GET" and not http.state.path.endswith("/live"):
+    if status == 401 and http.method == "GET" and not visit.path.endswith("/live"):
         if site.own_sign_in:
-            return RedirectResponse(f"{http.state.base}/sign-in?{urlencode({'then': http.state.path})}", 303)
+            return RedirectResponse(f"{visit.base}/sign-in?{urlencode({'then': visit.path})}", 303)
         if site.sign_in_url:
             return RedirectResponse(site.sign_in_url, 303)
     response = await page(http, "problem.html", status, title=title, detail=detail)

@@ -14,7 +14,7 @@ from starlette.datastructures import ImmutableMultiDict
 
 from sayso.ledger.people import SESSION_SECONDS
 from sayso.server.pages import page
-from sayso.server.site import Person, ThisSite
+from sayso.server.site import Person, ThisSite, Visit
 
 _ATTEMPTS_A_MINUTE = 10
 
@@ -22,7 +22,7 @@ _ATTEMPTS_A_MINUTE = 10
 async def _checked_form(http: Http, site: ThisSite) -> ImmutableMultiDict[str, str]:
     sent = await http.form(max_files=0, max_part_size=3 * site.gate.limits.max_argument_bytes)
     form = ImmutableMultiDict([(name, str(value)) for name, value in sent.multi_items()])
-    if not secrets.compare_digest(form.get("csrf", "").encode(), http.state.csrf.encode()):
+    if not secrets.compare_digest(form.get("csrf", "").encode(), Visit.of(http).csrf.encode()):
         raise HTTPException(403, "This form is out of date, so nothing was changed. Reload its page and try again.")
     return form
 
@@ -66,7 +66,7 @@ def sign_in_routes() -> APIRouter:
             refused = "That link or token is wrong, used or expired, or it is an agent's."
             return await page(http, "sign-in.html", 403, refused=refused, then=then)
         attempts.succeed(address)
-        response = RedirectResponse(http.state.base + (then if re.fullmatch(r"(/[\w-]+)+", then) else "/"), 303)
+        response = RedirectResponse(Visit.of(http).base + (then if re.fullmatch(r"(/[\w-]+)+", then) else "/"), 303)
         response.set_cookie(site.cookie("session"), session, SESSION_SECONDS, secure=site.secure, httponly=True)
         return response
 
@@ -74,7 +74,7 @@ def sign_in_routes() -> APIRouter:
     def sign_out(http: Http, site: ThisSite, _: Person, __: Form) -> Response:
         if session := site.people.find(http.cookies.get(site.cookie("session"), "")):
             site.people.revoke_credential(session.id)
-        response = RedirectResponse(f"{http.state.base}/sign-in", 303)
+        response = RedirectResponse(f"{Visit.of(http).base}/sign-in", 303)
         response.delete_cookie(site.cookie("session"), secure=site.secure, httponly=True)
         return response
 

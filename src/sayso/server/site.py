@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Annotated
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
 from urllib.parse import SplitResult, urlsplit
 
 from fastapi import Depends, HTTPException
@@ -32,11 +33,29 @@ class Caller(Record, frozen=True):
         return self.person if self.agent is None else Principal(self.person.name)
 
 
+@dataclass
+class Visit:
+    """What the door has found out about one HTTP request."""
+
+    base: str  # where the server is mounted
+    path: str  # from there on
+    csrf: str
+    caller: Caller | None = None
+
+    @staticmethod
+    def of(http: Http) -> "Visit":
+        visit: Visit = http.scope["sayso.visit"]  # not in `state`, which belongs to the application that mounts us
+        return visit
+
+
+Equip = Callable[[Request], AbstractContextManager[Gate]]
 Identify = Callable[[Http], Principal | Caller | Awaitable[Principal | Caller | None] | None]
 
 
 class Site:
-    def __init__(self, gate: Gate, url: str | None, identify: Identify | None, sign_in_url: str | None) -> None:
+    def __init__(
+        self, gate: Gate, url: str | None, identify: Identify | None, sign_in_url: str | None, equip: Equip | None
+    ) -> None:
         self.gate = gate
         self.url = None if url is None else parse_url(url, "The server's URL")
         self.secure = self.url is not None and self.url.scheme == "https"
@@ -45,6 +64,7 @@ class Site:
         self.closing = False
         self.turn = asyncio.Lock()  # of the open inboxes, to read their lists again
         self._identify: Identify = identify or self._by_credential
+        self._equip = equip
         self._waits: set[asyncio.Timeout] = set()
 
     @property
@@ -63,12 +83,24 @@ class Site:
 
     async def wait(self, http: Http, id: str, version: int | None, seconds: float) -> Request:
         """The request once it is past `version` (with None, once it is not pending), or as it is after `seconds`."""
-        viewer = http.state.caller.viewer
+        viewer = (await caller_of(http)).viewer
         if seconds:
             async with self.patience(seconds):
                 await self.gate.aio.wait(id, by=viewer, version=version)
             await self.confirm(http)
         return await asyncio.to_thread(self.gate.get, id, by=viewer)  # a small pool, since many may wake at once
+
+    def equipped(self, request: Request) -> AbstractContextManager[Gate]:
+        """A gate with the request's tool, if that can be had. It may block."""
+        return self._equip(request) if self._equip else nullcontext(self.gate)
+
+    async def edit(self, id: str, arguments: dict[str, Any], by: Principal) -> Request:
+        def edit() -> Request:
+            with self.equipped(self.gate.get(id, by=by)) as gate:
+                new = gate.edit(id, arguments, by=by)
+                return new if gate is self.gate else gate.rehearse(new.id, by=new.owner)  # before its tools go
+
+        return await self.gate.aio.run(edit)
 
     def cookie(self, name: str) -> str:
         """The prefix makes a browser refuse the cookie from a sibling domain or from plain HTTP."""
@@ -84,7 +116,7 @@ class Site:
 
     async def confirm(self, http: Http) -> None:
         """After a wait: the caller may have been revoked meanwhile, or lost a role."""
-        if await self.identify(http) != http.state.caller:
+        if await self.identify(http) != Visit.of(http).caller:
             raise HTTPException(401, "Your sign-in has ended or changed.")
 
     @asynccontextmanager
@@ -129,18 +161,20 @@ async def _site(http: Http) -> Site:
     return site
 
 
-async def _caller(http: Http) -> Caller:
-    caller: Caller = http.state.caller
+async def caller_of(http: Http) -> Caller:
+    """Refuses a stranger."""
+    if (caller := Visit.of(http).caller) is None:
+        raise HTTPException(401, "Sign in, or send a token as `Authorization: Bearer …`.")
     return caller
 
 
 async def _person(http: Http) -> Principal:
-    caller = await _caller(http)
+    caller = await caller_of(http)
     if caller.agent is not None:
         raise NotEligible("An agent's token can propose, claim and report. Only a person can do this.")
     return caller.person
 
 
 ThisSite = Annotated[Site, Depends(_site)]
-Anyone = Annotated[Caller, Depends(_caller)]
+Anyone = Annotated[Caller, Depends(caller_of)]
 Person = Annotated[Principal, Depends(_person)]
