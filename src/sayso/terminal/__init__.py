@@ -29,7 +29,7 @@ def show(request: "Request", *, full: bool = False) -> None:
     """Print the request's box on standard output."""
     from sayso.terminal.device import Terminal
 
-    Terminal(sys.stdout).console.print(render(request, full=full))
+    Terminal(sys.stdout).console.print(render(request, full=full), crop=False)
 
 
 def ask(gate: "Gate", request: "Request", by: "Principal") -> "Request":

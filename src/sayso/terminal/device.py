@@ -85,7 +85,7 @@ class Terminal:
         """What printing would write."""
         with self.console.capture() as capture:
             for renderable in renderables:
-                self.console.print(renderable)
+                self.console.print(renderable, crop=False)
         return capture.get()
 
     def write(self, drawing: str) -> None:

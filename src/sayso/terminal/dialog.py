@@ -99,6 +99,7 @@ class Dialog:
         """Show a passing box with the rehearsal's progress, which gives way to the one with its changes."""
         shown, started = self._request, time.monotonic()
         drawing = self._terminal.drawn(Box(shown, now=self._gate.now()), *self._legend())
+        drawing = "\n".join(drawing.split("\n")[-self._terminal.console.height :])  # a prompt cannot scroll
 
         def message() -> ANSI:
             elapsed = time.monotonic() - started

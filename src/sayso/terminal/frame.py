@@ -46,8 +46,8 @@ class Frame:
         """Wrap `text` at its words, hanging beside `lead`."""
         start = list(lead.render(self._console)) if lead else []
         indent = lead.cell_len if lead else 0
-        for line in self._wrap(text, self.inner - indent):
-            yield self._row([*start, *Segment.apply_style(line.render(self._console), _style(line.style))])
+        for line in self._wrap(text, max(self.inner - indent, 2)):
+            yield self._row([*start, *line])
             start = [Segment(" " * indent)]
 
     def fields(self, fields: Iterable[tuple[str, Text]], column: int) -> Iterator[Row]:
@@ -65,11 +65,18 @@ class Frame:
             for piece in chop_cells(part, _narrowed(self.inner, part)) if _slack(part) else [part]:
                 yield self._row([Segment(piece, _style(style))])
 
-    def _wrap(self, text: Text, room: int) -> Iterator[Text]:
-        for line in text.wrap(self._console, max(room, 2), overflow="fold", tab_size=4):
-            yield from (
-                line.wrap(self._console, _narrowed(room, line.plain), overflow="fold") if _slack(line.plain) else [line]
-            )
+    def _wrap(self, text: Text, room: int) -> Iterator[Iterable[Segment]]:
+        style = _style(text.style)
+        for part in [text] if text.spans else text.plain.split("\n"):
+            if isinstance(part, str) and len(part) <= room and part.isascii() and "\t" not in part:
+                yield [Segment(part, style)]  # as most lines of a large value do, and rich's wrapping is slow
+                continue
+            for line in (Text(part) if isinstance(part, str) else part).wrap(
+                self._console, room, overflow="fold", tab_size=4
+            ):
+                narrower = _narrowed(room, line.plain)
+                for piece in line.wrap(self._console, narrower, overflow="fold") if narrower < room else [line]:
+                    yield Segment.apply_style(piece.render(self._console), style)
 
     def _row(self, segments: Row) -> Row:
         plain = "".join(segment.text for segment in segments)

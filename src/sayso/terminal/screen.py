@@ -119,8 +119,8 @@ class RunScreen:
 
     def _finish_call(self, event: events.CallFinished) -> None:
         title, arguments = self._calls.pop(event.key, _describe(event, "{}"))
-        if request := getattr(event, "request", None):
-            arguments = request.arguments  # a person may have edited them
+        if event.request:
+            arguments = event.request.arguments  # a person may have edited them
         succeeded = event.state is State.SUCCEEDED
         mark = ("✓ ", "green") if succeeded else ("✗ ", "red")
         state = "" if succeeded else (f"  {event.state}", "bold red")
