@@ -79,7 +79,7 @@ async def test_a_plan_asks_whatever_is_waived_or_allowed_and_offers_no_approve_a
     agent.gate.waive("chat", by=ana, on=True)
     [request] = (await agent.start("Go", owner=ana, mode="plan", conversation="chat")).pending
     assert request.review.preview.summary.startswith("a: do a\nb (after a): do b\n")
-    assert request.verdict.offer is None
+    assert (request.verdict.offer, request.review.reason) == (None, "A plan runs only once a person accepts it.")
 
 
 async def test_an_amended_plan_is_the_one_that_runs(world, ana):

@@ -89,7 +89,7 @@ def acceptance_tool() -> Tool:
         validate=lambda arguments: {"steps": list(msgspec.to_builtins(steps_of(arguments)))},
         description=RUN_PLAN.description,
         effect="draft",
-        when=lambda: Ruling.ASK,
+        when=lambda: (Ruling.ASK, "A plan runs only once a person accepts it."),
         preview=_preview,
         idempotent=True,
     )
