@@ -17,8 +17,8 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
 
 from sayso.records import Call, Effect
 

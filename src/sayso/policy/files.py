@@ -1,9 +1,7 @@
 """Reading a policy file, and adding a rule to one."""
 
-import json
 import os
 import shlex
-import tomllib
 from typing import Any
 
 import msgspec
@@ -35,6 +33,10 @@ class PolicyFile(Record, frozen=True):
 
 def parse(path: str, content: bytes) -> PolicyFile:
     """Raises PolicyError, naming the file and the rule."""
+    if not content:
+        return PolicyFile((), (), {}, ())
+    import tomllib
+
     try:
         layout = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _Layout)
     except UnicodeDecodeError:
@@ -112,5 +114,5 @@ def rule_for(grant: Grant) -> str:
         "workspace": grant.workspace,
         "verdict": "allow",
     }
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items() if value)
+    lines = (f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in fields.items() if value)
     return "[[rule]]\n" + "".join(lines)

@@ -36,12 +36,14 @@ class Judge:
     ) -> None:
         self.rules = (*rules, *(rule for rule in untrusted if rule.verdict is not ALLOW))
         self.version = version
+        self._has_command_rules = any(rule.prefixes for rule in self.rules)
         self._untrusted = {id(rule) for rule in untrusted}
         self._places = places
         self._approvers = approvers
         self._workspace = workspace
         self._deadline = deadline
         self._rules_for = lru_cache(4096)(self._select)
+        self._only_reads = self._weigh("", [Finding(Effect.READ, "only reads")], Effect.READ, [], Grants())
         self._unruled = {effect: self._weigh("", [_OWN[effect]], effect, [], Grants()) for effect in Effect}
 
     def verdict(self, call: Call, grants: Grants) -> Verdict:
@@ -53,7 +55,7 @@ class Judge:
         effect = max((f.effect for f in findings), key=lambda effect: effect.rank) if command else call.effect
         workspace = real_workspace(access.workspace) if access else self._workspace
         contained = bool(access and access.contained) and not any(f.uncontainable for f in findings)
-        if command:
+        if command and self._has_command_rules:
             programs = {
                 program_of(words) if not isinstance(words[0], Unknown) else "*" for words in _commands(findings)
             }
@@ -76,8 +78,8 @@ class Judge:
     def _examine(self, call: Call, access: Access) -> list[Finding]:
         try:
             view = self._places.seen_from(access)
-            checks = [view.reading(path) for path in _spellings(access.reads)]
-            checks += [view.writing(path) for path in _spellings(access.writes)]
+            checks = [view.reading(path) for path in _spellings(access.reads)] if access.reads else []
+            checks += [view.writing(path) for path in _spellings(access.writes)] if access.writes else []
         except (ValueError, OSError, RecursionError):
             return [_OWN[call.effect], Finding(call.effect, "names a path that cannot be checked", ASK)]
         findings = [check for check in checks if check]
@@ -100,6 +102,8 @@ class Judge:
         command: bool = False,
         contained: bool = False,
     ) -> Verdict:
+        if not rules and effect is Effect.READ and command and all(finding.floor is ALLOW for finding in findings):
+            return self._only_reads
         gravest = _gravest(findings)
         strict = _tightening(rules, findings, gravest)
         asking = [rule for rule, ruling, _ in strict if ruling is ASK]
@@ -203,7 +207,11 @@ def _spellings(paths: tuple[str, ...]) -> Iterable[str]:
 
 
 def _gravest(findings: list[Finding]) -> Finding:
-    return max(findings, key=lambda f: (f.gravity.rank, f.effect.rank, f.floor.rank))
+    return (
+        findings[0]
+        if len(findings) == 1
+        else max(findings, key=lambda f: (f.gravity.rank, f.effect.rank, f.floor.rank))
+    )
 
 
 def _tightening(rules: list[Rule], findings: list[Finding], gravest: Finding) -> list[tuple[Rule, Ruling, Finding]]:

@@ -49,8 +49,8 @@ class Policy:
         self._local = Path(self._workspace, POLICY_NAME) if self._workspace else None
         self._paths = [str(path) for path in (self._given, self._local and self._user, self._local) if path]
         self._watched = self._paths + ([str(settings.trust_mark(self._local))] if self._local else [])
-        state = (settings.state_dir(), settings.config_dir(), settings.database(), *protected)
-        self._state = tuple(dict.fromkeys(os.path.realpath(place) for place in state if "://" not in str(place)))
+        state = map(str, (settings.state_dir(), settings.config_dir(), settings.database(), *protected))
+        self._state = tuple(dict.fromkeys(os.path.realpath(place) for place in state if "://" not in place))
         self._lock = threading.Lock()
         self._stamps = list(map(stamp, self._watched))
         self._loaded = self._load(None)
@@ -144,7 +144,7 @@ class Policy:
             return last
         counted = [files.parse(path, content or b"") for path, content in zip(self._paths, contents, strict=True)]
         untrusted = None if trusted else counted.pop()
-        policy_files = tuple(map(os.path.realpath, {*self._paths, self._user}))
+        policy_files = tuple(map(os.path.realpath, {*self._paths, str(self._user)}))
         judge = Judge(
             [rule for file in counted for rule in file.rules],
             untrusted.rules if untrusted else (),

@@ -9,15 +9,15 @@ from sayso.policy.findings import Finding, Unknown
 from sayso.policy.paths import POLICY_NAME, within
 from sayso.policy.rules import program_of, resembles
 from sayso.policy.shell.actions import Action, actions_of
-from sayso.policy.shell.offers import INTERPRETER, inner_command, prefix_of
+from sayso.policy.shell.offers import inner_command, is_interpreter, prefix_of
 from sayso.policy.shell.reach import Reach
 from sayso.policy.shell.step import Matched, Step, is_certain, shown
 from sayso.records import Effect, Risk, Ruling
 
 _DISCARDS = Action("", Effect.IRREVERSIBLE, "discards uncommitted changes to {}", "written")
-_SAYSO = re.compile(r"(.*/)?sayso(\.cli|\.__main__|\.exe)?", re.IGNORECASE)
+_SAYSO = r"(?i)(.*/)?sayso(\.cli|\.__main__|\.exe|[@=].*)?"
 _DECIDING = "approve|reject|skip|edit|reconcile|trust|halt|prune|undo|resume|cancel|user|token|serve|worker|hook|watch"
-_DECIDES_IN_TEXT = re.compile(rf"""\bsayso["',\s]+({_DECIDING})\b""")
+_DECIDES_IN_TEXT = rf"""\bsayso["',\s]+({_DECIDING})\b"""
 
 
 def action_for(words: list[str]) -> tuple[Action | None, int, bool]:
@@ -101,7 +101,7 @@ def _operands(arguments: list[str]) -> list[str]:
 def _what_runs(words: list[str], prefix: tuple[str, ...]) -> str:
     if prefix:
         return shown(" ".join(prefix))
-    inline = INTERPRETER.fullmatch(program_of(words)) and {"-c", "-e", "-"} & set(words[1:3])
+    inline = is_interpreter(words[0]) and {"-c", "-e", "-"} & set(words[1:3])
     return f"code with {shown(words[0])}" if inline else shown(words[0])
 
 
@@ -109,17 +109,17 @@ def _check_sayso(words: list[str], step: Step) -> None:
     """A program that we cannot see into may still show that it means to reach sayso."""
     start = inner_command(words) or 0
     for index, word in enumerate(words):
-        if "sayso" in word.lower() and _SAYSO.fullmatch(word):
+        if "sayso" in word.lower() and re.fullmatch(_SAYSO, word):
             rest = words[index + 1 : index + 9]
             harmless = rest[:1] in (["check"], ["--help"], ["--version"])
             if not harmless and (index in (0, start) or any(re.fullmatch(_DECIDING, word) for word in rest)):
                 step.note(Finding(Effect.IRREVERSIBLE, "runs sayso's own commands, which are for people", Ruling.DENY))
-    if any(INTERPRETER.fullmatch(program_of([word])) for word in words[: start + 1]):
+    if any(map(is_interpreter, words[: start + 1])):
         code = "\n".join([*words, step.text or ""])
         home = os.path.expanduser("~")
         places = [p for place in step.view.places.state for p in (place, place.replace(home, "~", 1))]
         named = any(re.search(re.escape(p) + r"(?![\w.-])", code) for p in places if not within(step.view.workspace, p))
-        if named or _DECIDES_IN_TEXT.search(code):
+        if named or re.search(_DECIDES_IN_TEXT, code):
             step.note(Finding(Effect.IRREVERSIBLE, "runs code that names sayso's own state or commands", Ruling.DENY))
 
 

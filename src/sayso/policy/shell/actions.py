@@ -78,13 +78,20 @@ _ACTIONS = (
     _lose("git merge|cherry-pick|revert|am --abort", "discards uncommitted changes"),
     _lose("git stash drop|clear", "deletes stashed changes"),
     _lose("git branch -d|-D|--delete, git tag -d|--delete", "deletes a branch or a tag"),
-    _lose("git branch -f|-M|-C|--force, git tag -f|--force, git checkout -B, git switch -C", "overwrites a branch or tag"),
+    _lose(
+        "git branch -f|-M|-C|--force, git tag -f|--force, git checkout -B, git switch -C", "overwrites a branch or tag"
+    ),
     _lose("git worktree remove|prune, git submodule deinit", "deletes a working folder"),
-    _lose("git commit --amend, git rebase|filter-branch|filter-repo|update-ref|replace, git reset --soft", "rewrites history"),
+    _lose(
+        "git commit --amend, git rebase|filter-branch|filter-repo|update-ref|replace, git reset --soft",
+        "rewrites history",
+    ),
     _lose("git reset", "rewrites history", having=r".*[~^@].*|[0-9a-f]{7,}|(origin|upstream)/.*"),
     _lose("git gc|prune, git reflog expire|delete", "deletes history that nothing refers to"),
     _beyond(_SEND, "git fetch|pull|clone|ls-remote|send-email|svn", "contacts the network"),
-    _beyond(_SEND, "git remote update|show|prune, git submodule update|add, git lfs pull|push|fetch", "contacts the network"),
+    _beyond(
+        _SEND, "git remote update|show|prune, git submodule update|add, git lfs pull|push|fetch", "contacts the network"
+    ),
     _beyond(_SEND, "git push", "pushes to another repository"),
     _beyond(_FINAL, "git push -f|--force|--force-with-lease|--mirror", "pushes with force"),
     _beyond(_FINAL, "git push", "pushes with force", having=r"\+.+"),
@@ -95,7 +102,7 @@ _ACTIONS = (
         _RUN,
         f"""{_NODE} install|i|add|ci|update|upgrade|create|dlx|audit, npx -y|--yes, uvx|pipx, uv add|sync|lock,
         pip|pip3 install|download, uv pip|tool|python install, poetry|pdm|pipenv install|add|update|lock|sync,
-        cargo install|add|fetch|update, go get|install, go mod download|tidy, gem|bundle|composer install|update|require,
+        cargo install|add|fetch|update, go get|install, go mod download|tidy, gem|bundle|composer install|update,
         {_SYSTEM_PACKAGES} install|add|update|upgrade|create, pacman|rustup, dotnet restore|add, playwright install""",
         "installs packages from the network",
     ),
@@ -106,29 +113,67 @@ _ACTIONS = (
     # the network
     _beyond(
         _SEND,
-        """curl|wget|http|https|ssh|scp|sftp|ftp|telnet|nc|ncat|netcat|socat|ping|traceroute|dig|nslookup|host|whois|nmap,
-        gh|glab|aws|gcloud|gsutil|az|kubectl|helm|terraform|tofu|pulumi|heroku|vercel|netlify|fly|flyctl|wrangler|rclone,
-        mail|sendmail|mutt, docker|podman push|pull|login""",
+        """curl|wget|http|https|ssh|scp|sftp|ftp|telnet|nc|ncat|netcat|socat, ping|traceroute|dig|nslookup|host|whois,
+        gh|glab|aws|gcloud|gsutil|az|kubectl|helm|terraform|tofu|pulumi|heroku|vercel|netlify|fly|flyctl|wrangler,
+        rclone|nmap|mail|sendmail|mutt, docker|podman push|pull|login""",
         "contacts the network",
     ),
     _beyond(_SEND, "rsync", "contacts the network", having=r"[^/-][^/]*:.*"),
-    _beyond(_FINAL, "kubectl delete, helm uninstall|delete, terraform|tofu|pulumi destroy|apply|up", "changes or deletes servers"),
-    _beyond(_FINAL, "gh|aws|gcloud|gsutil|az|rclone", "deletes something on another host", having=r"rm|rb|purge|(delete|terminate).*"),
+    _beyond(
+        _FINAL,
+        "kubectl delete, helm uninstall|delete, terraform|tofu|pulumi destroy|apply|up",
+        "changes or deletes servers",
+    ),
+    _beyond(
+        _FINAL,
+        "gh|aws|gcloud|gsutil|az|rclone",
+        "deletes something on another host",
+        having=r"rm|rb|purge|(delete|terminate).*",
+    ),
     # the rest of the machine
-    _beyond(_RUN, "ps|top|htop|pgrep|pstree|lsof|ss|netstat|ifconfig|ip|df|free|uptime|who|dmesg|journalctl", "looks at this machine"),
-    _beyond(_RUN, "docker|podman|docker-compose|systemctl|service|launchctl|screen|tmux|open|xdg-open", "reaches other programs on this machine"),
+    _beyond(
+        _RUN,
+        "ps|top|htop|pgrep|pstree|lsof|ss|netstat|ifconfig|ip|df|free|uptime|who|dmesg|journalctl",
+        "looks at this machine",
+    ),
+    _beyond(
+        _RUN,
+        "docker|podman|docker-compose|systemctl|service|launchctl|screen|tmux|open|xdg-open",
+        "reaches other programs on this machine",
+    ),
     _beyond(_RUN, "psql|mysql|mongosh|redis-cli|pg_dump|pg_restore|createdb", "reaches a database"),
-    _beyond(_FINAL, "psql|mysql|mongosh|redis-cli", "deletes data in a database", having=r"(?is).*\b(drop|truncate|delete|flush)\w*\b.*"),
+    _beyond(
+        _FINAL,
+        "psql|mysql|mongosh|redis-cli",
+        "deletes data in a database",
+        having=r"(?is).*\b(drop|truncate|delete|flush)\w*\b.*",
+    ),
     _beyond(_FINAL, "dropdb", "deletes a database"),
-    _beyond(_FINAL, "docker|podman|docker-compose", "removes or stops containers or their data", having="rm|rmi|prune|kill|stop|down"),
+    _beyond(
+        _FINAL,
+        "docker|podman|docker-compose",
+        "removes or stops containers or their data",
+        having="rm|rmi|prune|kill|stop|down",
+    ),
     _beyond(_FINAL, "kill|pkill|killall, fuser -k, tmux kill-server|kill-session, screen -X", "stops other processes"),
-    _beyond(_FINAL, "systemctl|service|launchctl", "starts or stops a service", having="start|stop|restart|enable|disable|(un)?load"),
+    _beyond(
+        _FINAL,
+        "systemctl|service|launchctl",
+        "starts or stops a service",
+        having="start|stop|restart|enable|disable|(un)?load",
+    ),
     _beyond(_FINAL, "shutdown|reboot|halt|poweroff", "shuts this machine down"),
-    _beyond(_FINAL, "mkfs|mkfs.ext4|mkfs.vfat|mkfs.xfs|mkswap|fdisk|parted|wipefs|diskutil|mount|umount", "changes disks"),
-    _beyond(_FINAL, "useradd|userdel|usermod|groupadd|groupdel|passwd|visudo|iptables|nft|ufw", "changes who may use this machine"),
+    _beyond(
+        _FINAL, "mkfs|mkfs.ext4|mkfs.vfat|mkfs.xfs|mkswap|fdisk|parted|wipefs|diskutil|mount|umount", "changes disks"
+    ),
+    _beyond(
+        _FINAL,
+        "useradd|userdel|usermod|groupadd|groupdel|passwd|visudo|iptables|nft|ufw",
+        "changes who may use this machine",
+    ),
     _beyond(_FINAL, "crontab|at", "changes the commands that run later by themselves"),
     _beyond(_FINAL, "sudo|doas|su|pkexec|runuser|chroot|nsenter", "runs a command with another user's rights"),
-)  # fmt: skip
+)
 
 
 @lru_cache(1024)

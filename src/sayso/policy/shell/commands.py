@@ -18,7 +18,7 @@ from sayso.policy.shell.readers import INERT, READERS, SELF_DESCRIBING
 from sayso.policy.shell.reading import judge_reader, reader_for
 from sayso.policy.shell.step import Found, Names, Step, is_certain, shown
 from sayso.policy.shell.variables import ASSIGNMENT, is_harmless_setting
-from sayso.records import Effect, Risk
+from sayso.records import Risk
 
 
 class _Wrapper(Struct, frozen=True):
@@ -46,7 +46,7 @@ _WRAPPERS = {
 }
 _SHELLS = frozenset({"bash", "sh", "dash", "zsh"})
 # What sh or zsh would read differently from bash.
-_BASH_ONLY = re.compile(r"\$'|\[\[|\*\*|\$[~=^+]|\$\w+[\[:]|(^|\s)=\w|<\d*-\d*>|\{[^\s{}]*(,|\.\.)|printf")
+_BASH_ONLY = r"\$'|\[\[|\*\*|\$[~=^+]|\$\w+[\[:]|(^|\s)=\w|<\d*-\d*>|\{[^\s{}]*(,|\.\.)|printf"
 _RESERVED = frozenset({
     "!", "{", "}", "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "select",
     "function", "coproc",
@@ -90,8 +90,8 @@ def judge_command(words: list[str], step: Step) -> Names | None:
 
 def _is_shadowed(name: str, step: Step) -> bool:
     """Whether PATH could find this name in the workspace, where anything may have been put."""
-    folders = _local_folders(os.environ.get("PATH", ""), step.view.workspace)
-    return any(os.access(os.path.join(step.view.cwd, folder, name), os.F_OK) for folder in folders)
+    folders = _local_folders(step.tally.path, step.view.workspace)
+    return bool(folders) and any(os.access(os.path.join(step.view.cwd, folder, name), os.F_OK) for folder in folders)
 
 
 @lru_cache(16)
@@ -165,7 +165,7 @@ def _judge_shell(name: str, words: list[str], step: Step) -> None:
         step.opaque(f"has {name} run text that is not known until it runs")
     elif given.doubt or not is_certain(script) or script.startswith("+") or set(given.values("-o")) - {"pipefail"}:
         step.opaque(f"runs {name} with {given.doubt or 'options that change how it reads commands'}")
-    elif (name != "bash" and _BASH_ONLY.search(script)) or not given.operands:
+    elif (name != "bash" and re.search(_BASH_ONLY, script)) or not given.operands:
         step.opaque(f"has {name} run text that it may read in its own way")
     earlier = len(step.tally.findings)
     step.run_script(script or "", step)

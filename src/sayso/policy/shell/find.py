@@ -111,7 +111,7 @@ def _terms(rest: list[str], step: Step) -> tuple[list[_Term], str | None]:
 def _narrowed(reach: Reach, terms: list[_Term], action: int | None) -> Reach:
     """The files that can get to the action at this index, or with None to the end of the expression."""
     before = terms[:action]
-    if len(before) > 200 or sum((term == ["("]) - (term == [")"]) for term in before):
+    if len(before) > 200 or before.count(["("]) != before.count([")"]):
         return replace(reach, links=True)
 
     def passes(name: str | None, kind: str) -> bool:

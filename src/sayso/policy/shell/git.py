@@ -33,10 +33,10 @@ _SUMMARIES = "-s --stat --numstat --shortstat --name-only --name-status --no-pat
 _DIFF = """-puswbzRWa -UMCB=? -SGI= -O=< --patch --no-patch --unified=? --raw --stat=? --numstat --shortstat --summary
     --dirstat=? --compact-summary --name-only --name-status --patch-with-stat --color=? --no-color --color-words=?
     --color-moved=? --word-diff=? --check --binary --full-index --abbrev=? --find-renames=? --find-copies=? --no-renames
-    --find-copies-harder --diff-filter= --relative=? --text --ignore-all-space --ignore-space-change --minimal --patience
+    --find-copies-harder --diff-filter= --relative=? --text --ignore-all-space --ignore-space-change --minimal
     --ignore-space-at-eol --ignore-blank-lines --ignore-cr-at-eol --histogram --diff-algorithm= --function-context
     --exit-code --quiet --no-ext-diff --no-textconv --no-prefix --ignore-submodules=? --pickaxe-regex --pickaxe-all
-    --stat-width=# --output=>"""
+    --patience --stat-width=# --output=>"""
 _REVISIONS = """-NUM -iEFPg -n=# --max-count=# --skip=# --since= --after= --until= --before= --author= --committer=
     --grep= --all-match --invert-grep --regexp-ignore-case --extended-regexp --merges --no-merges --first-parent --not
     --all --branches=? --tags=? --remotes=? --reverse --topo-order --date-order --left-right --left-only --right-only

@@ -2,37 +2,34 @@
 
 import re
 
+from sayso.policy.rules import program_of
 from sayso.policy.shell.step import is_certain
 
-INTERPRETER = re.compile(
-    r"(python|pypy|ruby|perl|php|lua|node)[0-9.]*|nodejs|py|tsx|ts-node|rscript|julia|java|osascript|pwsh|powershell"
-    r"|(ba|z|da|k|c|tc|fi|a)?sh|source|\.|deno"
-)
+_INTERPRETER = r"""(?x) (python|pypy|ruby|perl|php|lua|node)[0-9.]* | nodejs | py | tsx | ts-node | deno | rscript
+    | julia | java | osascript | pwsh | powershell | (ba|z|da|k|c|tc|fi|a)?sh | source | \."""
 # After these words comes another command.
-_RUNNERS = (
+_RUNNERS = {
     ("npx",), ("bunx",), ("uvx",), ("uv", "run"), ("uv", "tool", "run"), ("poetry", "run"), ("pdm", "run"),
     ("pipenv", "run"), ("pipx", "run"), ("hatch", "run"), ("pixi", "run"), ("conda", "run"), ("bundle", "exec"),
     ("npm", "exec"), ("npm", "x"), ("pnpm", "exec"), ("pnpm", "dlx"), ("yarn", "exec"), ("yarn", "dlx"), ("bun", "x"),
     ("mise", "exec"), ("direnv", "exec"), ("rustup", "run"), ("coverage", "run"),
-)  # fmt: skip
-_HAS_SUBCOMMANDS = re.compile(
-    r"git|hg|svn|jj|npm|pnpm|yarn|bun|pip3?|uv|poetry|pdm|pipenv|pipx|hatch|pixi|conda|cargo|rustup|go|gem|bundle|composer"
-    r"|dotnet|swift|mix|docker|podman|docker-compose|apt(-get)?|brew|dnf|yum|apk|systemctl|ruff|mise|direnv|coverage|rails"
-)
-_TAKES_A_TARGET = re.compile(r"make|just|task|rake|gradlew?|mvnw?|bazel|nox|tox")
-_NEEDS_A_THIRD_WORD = re.compile(
-    r"(npm|pnpm|yarn|bun|go|deno) run(-script)?|uv (pip|tool)|(docker|podman) compose|go mod"
-)
+}  # fmt: skip
+_HAS_SUBCOMMANDS = r"""(?x) git|hg|svn|jj|npm|pnpm|yarn|bun|pip3?|uv|poetry|pdm|pipenv|pipx|hatch|pixi|conda|cargo|go
+    |rustup|gem|bundle|composer|dotnet|swift|mix|docker|podman|docker-compose|apt(-get)?|brew|dnf|yum|apk|systemctl
+    |ruff|mise|direnv|coverage|rails"""
+_TAKES_A_TARGET = r"make|just|task|rake|gradlew?|mvnw?|bazel|nox|tox"
+_NEEDS_A_THIRD_WORD = r"(npm|pnpm|yarn|bun|go|deno) run(-script)?|uv (pip|tool)|(docker|podman) compose|go mod"
 # Their arguments are, or can name, any command.
-_NEVER = re.compile(
-    r"""env|xargs|find|time|timeout|nice|ionice|nohup|setsid|stdbuf|command|builtin|exec|eval|watch|parallel|flock|script
-    |strace|ltrace|gdb|lldb|valgrind|perf|hyperfine|entr|nodemon|concurrently|cross-env|dotenv|busybox|toybox|unshare|bwrap
-    |taskset|chrt|caffeinate|xvfb-run|expect|[gmn]?awk|g?sed|fd|fdfind|tar|zip|rsync|less|more|man|vim?|nvim|emacs|ed|ex
-    |sqlite3|psql|mysql|screen|tmux|open|xdg-open|trap|alias|export|declare|typeset|local|readonly|unset|set|shopt|hash|let
-    |enable|read|mapfile|readarray|printf|test|\[+|cd|pushd|popd|nix-shell|nix|ipython|irb|jshell|timeit|pdb|cprofile|runpy|code
-    |(docker|podman|docker-compose)(\ compose)?\ (run|exec)|git\ (config|bisect|submodule|difftool|mergetool|hook|remote)""",
-    re.VERBOSE,
-)
+_NEVER = r"""(?x) env|xargs|find|time|timeout|nice|ionice|nohup|setsid|stdbuf|command|builtin|exec|eval|watch|parallel
+    |flock|script|strace|ltrace|gdb|lldb|valgrind|perf|hyperfine|entr|nodemon|concurrently|cross-env|dotenv|busybox
+    |toybox|unshare|bwrap|taskset|chrt|caffeinate|xvfb-run|expect|[gmn]?awk|g?sed|fd|fdfind|tar|zip|rsync|less|more
+    |man|vim?|nvim|emacs|ed|ex|sqlite3|psql|mysql|screen|tmux|open|xdg-open|local|readonly|unset|let|mapfile|readarray
+    |cd|nix-shell|nix|ipython|irb|jshell|timeit|pdb|cprofile|runpy|code|deno\ eval|.*=.*
+    |(docker|podman|docker-compose)(\ compose)?\ (run|exec)|git\ (config|bisect|submodule|\w+tool|hook|remote)"""
+
+
+def is_interpreter(program: str) -> bool:
+    return bool(re.fullmatch(_INTERPRETER, program_of([program])))
 
 
 def inner_command(words: list[str]) -> int | None:
@@ -40,7 +37,7 @@ def inner_command(words: list[str]) -> int | None:
     program = words[0].rpartition("/")[2]
     if words[1:2] == ["-m"] and program.startswith("py"):
         return 2
-    return next((len(runner) for runner in _RUNNERS if (program, *words[1 : len(runner)]) == runner), None)
+    return next((length for length in (1, 2, 3) if (program, *words[1:length]) in _RUNNERS), None)
 
 
 def prefix_of(words: list[str]) -> tuple[str, ...]:
@@ -50,18 +47,18 @@ def prefix_of(words: list[str]) -> tuple[str, ...]:
     if start := inner_command(words):
         inner = prefix_of(words[start:])
         return (*words[:start], *inner) if inner else ()
-    program = words[0].rpartition("/")[2].lower()
-    following = words[1] if words[1:] and not words[1].startswith("-") else None
+    program = program_of(words)
+    following = words[1] if words[1:] and not words[1].startswith("-") and "=" not in words[1] else None
     length = 1
-    if _NEEDS_A_THIRD_WORD.fullmatch(f"{program} {following}"):
+    if re.fullmatch(_NEEDS_A_THIRD_WORD, f"{program} {following}"):
         length = 3
-    elif INTERPRETER.fullmatch(program) or _HAS_SUBCOMMANDS.fullmatch(program):
+    elif is_interpreter(program) or re.fullmatch(_HAS_SUBCOMMANDS, program):
         length = 2
-    elif _TAKES_A_TARGET.fullmatch(program) and following and "=" not in following:
-        length = 2
+    elif following and re.fullmatch(_TAKES_A_TARGET, program):
+        length += 1
     prefix = words[:length]
     spoken = [" ".join([program, *prefix[1:count]]) for count in range(1, length + 1)]
-    if len(prefix) < length or any(map(_NEVER.fullmatch, spoken)) or spoken[-1] == "deno eval":
+    if len(prefix) < length or any(re.fullmatch(_NEVER, start) for start in spoken):
         return ()
     fit = all(is_certain(word) and word.isprintable() and not word.startswith(("-", "/dev/")) for word in prefix)
     return tuple(map(str, prefix)) if fit and all(prefix) else ()

@@ -26,7 +26,7 @@ class Arguments(Struct):
     after_dashes: int | None = None  # how many operands came before `--`
 
     def has(self, options: str) -> bool:
-        return not self.options.keys().isdisjoint(options.split())
+        return bool(self.options) and not self.options.keys().isdisjoint(options.split())
 
     def values(self, options: str) -> list[str]:
         return [value for option in options.split() for value in self.options.get(option, ())]
@@ -34,7 +34,7 @@ class Arguments(Struct):
 
 @cache
 def option_kinds(table: str) -> dict[str, str]:
-    kinds = {}
+    kinds: dict[str, str] = {}
     for entry in table.split():
         name, equals, suffix = entry.partition("=")
         names = [name] if name.startswith("--") or name == "-NUM" else [f"-{letter}" for letter in name[1:]]

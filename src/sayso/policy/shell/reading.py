@@ -172,7 +172,7 @@ def _output(name: str, reader: Reader, given: Arguments, reach: Reach | None, st
             return None
         separator = "\0" if given.has("-0 -Z --null") else "\n"
         files = reach or (Reach(tuple(operands), deep=False) if operands else None)
-        return files and Names(replace(files, only_files=True), step.view.cwd, separator)
+        return Names(replace(files, only_files=True), step.view.cwd, separator) if files else None
     if reader.filters is None or operands or reach or not step.names or step.names.separator != "\n":
         return None
     return step.names if options <= option_kinds(reader.filters).keys() else None

@@ -20,18 +20,12 @@ _T = TypeVar("_T")
 _SECTION = re.compile(r'\s*\[([\w.-]+)(?:[ \t]+"((?:[^"\\]|\\.)*)")?\]')
 _SETTING = re.compile(r"\s*([A-Za-z][\w-]*)\s*(?:=(.*)|[#;].*)?|\s*(?:[#;].*)?", re.DOTALL)
 # Settings that make a reading command run a program, or read or write some other file.
-_DANGEROUS = re.compile(
-    r"""core\.(fsmonitor|pager|sshcommand|gitproxy|askpass|alternaterefscommand) | pager\..* | include(if)?\..*
-    | diff\.(external|orderfile|.*\.(command|textconv)) | filter\..* | merge\..*\.driver | hook\..* | gpg\..*(program|command)
-    | log\.showsignature | (format\.pretty|pretty\..*)(?==.*%\(?(G|signature)) | mailmap\.file | blame\.ignorerevsfile(?==.*(/|~))
-    | remote\..*\.(uploadpack|vcs) | protocol\..*allow""",
-    re.VERBOSE,
-)
-_HARMLESS = re.compile(
-    r"""(core\.(fsmonitor|pager)|pager\.\w+|log\.showsignature)=(false|cat|) | filter\.lfs\.required=true
-    | filter\.lfs\.\w+=git-lfs\ (clean|smudge|filter-process)(\ --skip)?(\ --\ %f)?""",
-    re.VERBOSE,
-)
+_DANGEROUS = r"""(?x) core\.(fsmonitor|pager|sshcommand|gitproxy|askpass|alternaterefscommand) | pager\.
+    | include(if)?\. | diff\.(external|orderfile|.*\.(command|textconv)) | filter\. | merge\..*\.driver | hook\.
+    | gpg\..*(program|command) | log\.showsignature | (format\.pretty|pretty\.).*%\(?(G|signature) | mailmap\.file
+    | blame\.ignorerevsfile=(?!\.git-blame-ignore-revs$) | remote\..*\.(uploadpack|vcs) | protocol\..*allow"""
+_HARMLESS = r"""(?x) (core\.pager|pager\.\w+)=(false|cat|) | core\.fsmonitor=(true|false) | log\.showsignature=false
+    | filter\.lfs\.required=true | filter\.lfs\.\w+=git-lfs\ (clean|smudge|filter-process)(\ --skip)?(\ --\ %f)?"""
 _MOST_NESTED = 8
 _parsed: dict[str, tuple[object, Any]] = {}
 
@@ -75,7 +69,7 @@ class Repository(Struct, frozen=True):
         except (ValueError, OSError):
             return "whose settings or index cannot be read"
         for setting in settings:
-            if _DANGEROUS.match(setting) and not _HARMLESS.fullmatch(setting):
+            if re.match(_DANGEROUS, setting) and not re.fullmatch(_HARMLESS, setting):
                 return f"whose own settings can make it run or read something else ({setting.partition('=')[0]})"
         tree = self.setting("core.worktree")
         if tree is not None and os.path.realpath(os.path.join(self.git_dir, tree)) != self.top:

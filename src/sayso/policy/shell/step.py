@@ -71,6 +71,7 @@ class Tally:
         self.findings: list[Finding] = []
         self.clean = True  # only proved reads so far, so files are still as they look now
         self.relied_on_hiding = False
+        self.path = os.environ.get("PATH", "")
         self._budget = budget
 
     def spend(self, work: int) -> None:

@@ -7,6 +7,7 @@ accounted for. Where the two disagree, the line is unparsed.
 
 import re
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -31,6 +32,8 @@ _TOKEN = re.compile(r"&&|\|[|&]?|;[;&]?|&>?|\(\(?|\)|[^ \t\n;&|<>)]+")
 # One byte for each character, so that offsets agree. Unlike bash, tree-sitter takes some control characters for blanks.
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 _NOT_TEXT = re.compile("[\x00\x01\x7f\ud800-\udfff]")  # bash uses the second and third as its own marks
+_PIPE = re.compile(r"(<<.*|\|[|&]|>\|)|\|")
+_CHUNK = 2048
 _parsers = threading.local()
 
 
@@ -55,9 +58,7 @@ def parse(source: str) -> Script:
     """Raises Unparsed."""
     if _NOT_TEXT.search(source):
         raise Unparsed("holds characters that are not text")
-    if not hasattr(_parsers, "bash"):
-        _parsers.bash = Parser(Language(tree_sitter_bash.language()))
-    root = _parsers.bash.parse(_NOT_PLAIN_ASCII.sub("_", source).encode()).root_node
+    root = _tree(source)
     if root.has_error:
         raise Unparsed(UNREADABLE)
     reader = _Reader(source, root)
@@ -67,14 +68,28 @@ def parse(source: str) -> Script:
     return script
 
 
+def _tree(source: str) -> Node:
+    if not hasattr(_parsers, "bash"):
+        _parsers.bash = Parser(Language(tree_sitter_bash.language()))
+    parser: Parser = _parsers.bash
+    text = _NOT_PLAIN_ASCII.sub("_", source)
+    # tree-sitter takes quadratic time over pipes, so it is shown a semicolon in place of each.
+    content = (_PIPE.sub(lambda found: found[1] or ";", text) if "|" in text else text).encode()
+    if len(content) <= _CHUNK:
+        return parser.parse(content).root_node
+    # It is as slow over some errors. Past its allowance it is told that the text has ended, which leaves it unparsed.
+    deadline = time.thread_time() + 0.25 + len(content) * 5e-6
+    return parser.parse(lambda at, _: content[at : at + _CHUNK] if time.thread_time() < deadline else b"").root_node
+
+
 def _leaves(nodes: list[Node]) -> Iterator[Node]:
     """Flat and in order, since tree-sitter nests pipes, lists and redirects in ways that bash does not."""
     waiting = nodes[::-1]
     while waiting:
         node = waiting.pop()
-        if node.type in _GROUPINGS:
+        if (kind := node.type) in _GROUPINGS:
             waiting += node.children[::-1]
-        elif node.type not in _READ_BY_THE_LEXER:
+        elif kind not in _READ_BY_THE_LEXER:
             yield node
 
 
@@ -95,7 +110,7 @@ class _Reader(Lexer):
                 raise Unparsed(UNREADABLE)
             if node.type in _COMMANDS:
                 builder.add(self.command())
-            elif (token := _TOKEN.match(self.source, self.at)) and token[0] == node.type:
+            elif (token := _TOKEN.match(self.source, self.at)) and node.type in (token[0], token[0].replace("|", ";")):
                 builder.mark(token[0])
                 self.at = token.end()
             else:
@@ -129,7 +144,7 @@ class _Reader(Lexer):
         return found
 
     def _skip_gap(self, builder: "_Builder") -> None:
-        while self.at < len(self.source):
+        while self.at < len(self.source) and self.source[self.at] in " \t\n\\#":
             self.skip_blanks()
             if self.source.startswith("#", self.at):
                 end = self.source.find("\n", self.at)

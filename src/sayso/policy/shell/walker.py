@@ -63,7 +63,9 @@ class Walker:
     def __init__(self, view: View, tally: Tally, outer: Step | None = None) -> None:
         """`outer` is the command that holds this text in one of its words."""
         self._view, self._tally = view, tally
-        self._span, self._settings, self._lead = (outer.span, outer.settings, outer.lead) if outer else (None, (), ())
+        self._span = outer.span if outer else None
+        self._settings = outer.settings if outer else ()
+        self._lead = outer.lead if outer else ()
         self._jumps: list[Scope] = []  # the scopes at `break` and `continue`
 
     def run(self, source: str, scope: Scope | None = None) -> Names | None:
