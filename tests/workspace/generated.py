@@ -28,7 +28,7 @@ NAMES = [
 ]
 STEPS = [
     "rm -rf {old}", "rm -rf {old}; mkdir {old}; echo again > {old}/a", "rm -rf {old}; echo file > {old}",
-    "rm -rf {old}; ln -s {other} {old}", "mv -f {old} {new}", "mv -f {old} {other}", "cp -a {old} {new}",
+    "rm -rf {old}; ln -s {other} {old}", "mv -f {old} {new}", "mv -f {old} {other}", "cp -a {old} copy",
     "mkdir -p {new}/deep/er", "echo more >> {old}", "echo fresh > {new}", ": > {old}", ": >> {old}", "touch {old}",
     "ln -s {old} {new}", "ln -sfn nowhere {old}", "ln {old} {new}", "chmod 700 {old}", "chmod a-w {old}",
     "chmod u+w {old}; echo in > {old}/in; chmod u-w {old}", "test -f {old} && chmod 0 {old}", "mkfifo {new}.fifo",

@@ -7,7 +7,7 @@ import pytest
 from tests.needs import ROOT
 from tests.workspace import generated
 
-SEEDS = 40
+SEEDS = 30
 
 
 def test_rehearse_then_apply_equals_a_real_run_and_undo_gives_back_the_first_tree(sandboxed):

@@ -120,3 +120,14 @@ def test_a_command_ends_when_sayso_is_killed_and_what_it_did_can_be_undone(desk,
     with Desk(desk.root) as restarted:
         restarted.undo()
     assert (desk.root / "work").read_text() == "precious"
+
+
+def test_what_the_person_did_after_sayso_was_killed_is_not_taken_for_the_commands(desk):
+    desk.shell("echo first | tee removed edited")
+    command = "rm removed; kill -KILL $PPID"
+    code = f"from tests.workspace.desk import *; Desk({str(desk.root)!r}).run({command!r}, real=True)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == -9
+    desk.shell("sleep 1.3; echo mine | tee edited new")
+    with Desk(desk.root) as restarted:
+        assert "left alone: edited." in restarted.undo()
+    assert desk.shell("cat removed edited new") == "first\nmine\nmine\n"

@@ -98,6 +98,12 @@ def test_a_large_folder_takes_one_line_and_its_losses_are_still_named(desk, repo
     ]  # fmt: skip
 
 
+def test_staged_work_is_lost_to_a_hard_reset_and_not_to_a_stash(desk, repository):
+    desk.shell("git add src")
+    assert desk.command("git reset -q --hard").review.preview.summary.count("that git could not bring back") == 2
+    assert not any(lost for _, _, lost in lines(desk.command("git stash")))
+
+
 def test_a_moved_file_is_not_lost(desk):
     desk.shell("echo mine > a")
     request = desk.command("mv a b")

@@ -62,11 +62,11 @@ class Commands:
             return self._rehearsals.run(job, ctx)
         if way != _Way.REAL:
             return self._rehearsals.apply(way, ctx)
-        with nullcontext() if _only_reads(ctx) else self._snapshots.watching(new_heading(command, ctx)):
+        with nullcontext(None) if _only_reads(ctx) else self._snapshots.watching(new_heading(command, ctx)) as pulse:
             if background:
                 return self._background.start(job, ctx)
             process = Process(job)
-            process.wait()
+            process.wait(pulse)
         return result(process.status, process.output.take(), process.stopped)
 
     def access(self, command: str, cwd: str | None, real: bool, background: bool) -> Access:

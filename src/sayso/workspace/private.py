@@ -23,7 +23,7 @@ class Private:
 
     def holds(self, path: str) -> bool:
         """For a path in the workspace, which may itself lie in such a place."""
-        return any(path.startswith(place) and within(path, place) and place > self._root for place in self._places)
+        return any(within(path, place) and len(place) > len(self._root) for place in self._places)
 
     def _add_ledger(self, address: str | os.PathLike[str]) -> None:
         if "://" not in str(address):

@@ -22,7 +22,7 @@ _WITHHELD = {
     "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "SAYSO_DB", "SAYSO_TOKEN",
 }  # fmt: skip
 # Its input is a pipe that only sayso holds, so the read ends when sayso does, however it dies.
-_GUARD = 'read -r group; read -r _ || kill -s KILL -- "-$group"'
+_GUARD = 'read -r _ || kill -s KILL -- "-$1"'
 
 
 class Job(NamedTuple):
@@ -66,7 +66,6 @@ class Process:
         self.output = Output()
         self.status: int | None = None
         self.stopped = ""  # why sayso ended it
-        self._guard: subprocess.Popen[bytes] | None = None
         self._grace = 0.0 if sandbox else _GRACE
         environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD} | {"PWD": cwd}
         with ExitStack() as stack:
@@ -83,12 +82,10 @@ class Process:
                 )  # fmt: skip
             except (OSError, ValueError) as error:
                 raise ToolFailed(f"The command did not start: {error}.") from error
-        if not sandbox:
-            self._guard = subprocess.Popen(["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, start_new_session=True)
-            assert self._guard.stdin
-            os.write(self._guard.stdin.fileno(), b"%d\n" % self._child.pid)
+        guard = ["/bin/sh", "-c", _GUARD, "sayso-guard", str(self._child.pid)]
+        self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
 
-    def wait(self, check: Callable[[], str] = str) -> None:
+    def wait(self, check: Callable[[], str | None] | None = None) -> None:
         """Collect output until the command exits, its time runs out, it is asked to stop or `check` gives a reason."""
         started, timeout = time.monotonic(), self.job.timeout
         try:
@@ -97,8 +94,8 @@ class Process:
                     self.stopped = "stopped on request"
                 elif timeout is not None and time.monotonic() - started > timeout:
                     self.stopped = f"stopped at the timeout of {timeout:g} s"
-                else:
-                    self.stopped = check()
+                elif check:
+                    self.stopped = check() or ""
                 if self.stopped:
                     self._signal(signal.SIGTERM)
                     self._pump(self._grace)
@@ -137,6 +134,5 @@ class Process:
                 break
         assert self._child.stdout
         self._child.stdout.close()
-        if self._guard:
-            self._guard.communicate(b"done\n")
+        self._guard.communicate(b"done\n")
         self.status = code if code >= 0 else 128 - code

@@ -34,7 +34,7 @@ class Writing:
     def __init__(self, journal: Journal, may_read: Callable[[str, ToolContext], bool]) -> None:
         self._journal, self._root = journal, journal.root
         self._may_read = may_read
-        # For each file written in the latest runs: the agents that know what it now holds.
+        # For each file that a run has written: the agents that know what it now holds.
         self._knowing: dict[tuple[str | None, str], set[tuple[str, ...]]] = {}
 
     def write_access(self, path: str) -> Access:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.records import Change
 from sayso.workspace import diffs
 from sayso.workspace.changes import git
-from sayso.workspace.changes.kinds import Part, controls_git, part_of
+from sayso.workspace.changes.kinds import PACKAGES, Part, controls_git, part_of
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Node, is_folder, same, same_content
 
@@ -19,7 +19,7 @@ _Kind = Literal["created", "changed", "deleted"]
 _VERBS: dict[_Kind, str] = {"deleted": "deletes", "changed": "changes", "created": "creates"}
 _LISTED = 8  # a folder that comes or goes with more files than this takes one line
 _DIFF_FILE, _DIFF_TOTAL = 2**20, 4 * 2**20
-_PACKAGES = re.compile(r"(?:.*?/)??(?:node_modules|\.?venv|site-packages|\.tox|\.nox)(?=/|$)", re.DOTALL)
+_BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|[A-Z_]+_HEAD|[A-Z_]+_EDITMSG)$)")
 
 
 def count(number: int, noun: str) -> str:
@@ -88,8 +88,8 @@ class Account:
         parts = []
         for kind, verb in _VERBS.items():
             if total := totals[kind]:
-                which = "" if total == lost[kind] else f"{lost[kind]:,} of them "
-                loss = f", {which}not in git" if lost[kind] else ""
+                loss = f", {lost[kind]:,} of them not in git" if lost[kind] else ""
+                loss = " that git could not bring back" if lost[kind] == total else loss
                 parts.append(f"{verb} {count(total, 'file' if leaves else 'folder')}{loss}")
         if of_git:
             parts.append("changes the git repository")
@@ -170,11 +170,9 @@ class Account:
         if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
             lines.append(Change("deleted", "git: objects", count(gone_objects, "file")))
         yield from lines
-        routine = r"\.git/(objects/|refs/|index$|HEAD$|packed-refs$|[A-Z_]+_(HEAD|EDITMSG)$" + (
-            "|logs/)" if lines else ")"
-        )
-        if rest := [entry.path[5:] for entry in entries if is_file(entry) and not re.match(routine, entry.path)]:
-            yield Change("changed", ".git/", named(rest))
+        rest = [entry for entry in entries if is_file(entry) and not _BOOKKEEPING.match(entry.path)]
+        if rest := [e for e in rest if not (e.path.startswith(".git/logs/") and (lines or _grows(e)))]:
+            yield Change("changed", ".git/", named(entry.path.removeprefix(".git/") for entry in rest))
 
     def _reference(self, entry: Entry, by_path: dict[str, Entry]) -> Change:
         reference = entry.path.removeprefix(".git/")
@@ -196,6 +194,10 @@ def _moves(files: list[Entry]) -> dict[bytes, str]:
     return {e.name: f"moved to {shown(to.path)}" for e in departed if e.before and (to := arrived.get(e.before.digest))}
 
 
+def _grows(entry: Entry) -> bool:
+    return entry.after is not None and (entry.before is None or entry.after.size > entry.before.size)
+
+
 def _target(content: bytes | None) -> str:
     text = (content or b"").decode(errors="replace").strip()
     return text.removeprefix("ref: ").removeprefix("refs/heads/")[:80] if text.startswith("ref: ") else text[:7]
@@ -203,7 +205,7 @@ def _target(content: bytes | None) -> str:
 
 def _group_of(path: str, whole: set[str]) -> str:
     """The outermost folder that comes or goes with this path, or that holds packages; else the path itself."""
-    packages = _PACKAGES.match(path)
+    packages = PACKAGES.search(path)
     end = path.find("/", 1)
     while end > 0:
         if path[:end] in whole or (packages and end == packages.end()):

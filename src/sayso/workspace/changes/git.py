@@ -5,12 +5,13 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Node
 
 INDEX = ".git/index"
+_LARGEST = 64 * 2**20  # a larger file counts as lost, unread
 
 
 def ask(root: str, *arguments: str, input: bytes = b"", index: str | None = None) -> bytes | None:
@@ -64,8 +65,9 @@ def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Seque
     if not doomed or ".git/objects" in gone or not os.path.exists(os.path.join(root, ".git")):
         return {}
     doomed = [entry for entry in doomed if not re.search(rb"[\r\n]|^/|^\d:", entry.name)]
-    index_stays = all(entry.path != INDEX for entry in entries)
-    places = (b"HEAD:", b":") if index_stays else (b"HEAD:",)
+    changed = {entry.path: entry for entry in entries}
+    stashes = (stash := changed.get(".git/refs/stash")) and stash.after
+    places = (b"HEAD:", b":") if stashes or INDEX not in changed else (b"HEAD:",)
     questions = b"".join(place + entry.name + b"\n" for entry in doomed for place in places)
     answers = iter((ask(root, "cat-file", "--batch-check=%(objectname)", input=questions) or b"").split(b"\n"))
     # New objects are what a commit or a stash keeps.
@@ -74,20 +76,19 @@ def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Seque
     for entry in doomed:
         known = {answer for _ in places if (answer := next(answers, b"")) and b" " not in answer}
         if (known or added) and entry.before:
-            ids = _object_ids(store, entry.before)
-            held = not (ids.isdisjoint(known) and ids.isdisjoint(added))
+            held = any(id in known or id in added for id in _object_ids(store, entry.before))
             if known or held:
                 found[entry.name] = held
     return found
 
 
-def _object_ids(store: Store, node: Node) -> set[bytes]:
+def _object_ids(store: Store, node: Node) -> Iterator[bytes]:
     """The names that git could have for these contents, with either hash and either line ending."""
-    if node.kind == "file" and (not node.digest or node.size > 64 * 2**20):
-        return set()
-    content = store.read(node) if node.kind == "file" else node.target
-    blobs = [b"blob %d\0%b" % (len(form), form) for form in {content, content.replace(b"\r\n", b"\n")}]
-    return {hashlib.new(kind, blob).hexdigest().encode() for kind in ("sha1", "sha256") for blob in blobs}
+    if node.kind == "link" or (node.digest and node.size <= _LARGEST):
+        content = store.read(node) if node.kind == "file" else node.target
+        for form in (content, content.replace(b"\r\n", b"\n")):
+            for kind in ("sha1", "sha256"):
+                yield hashlib.new(kind, b"blob %d\0%b" % (len(form), form)).hexdigest().encode()
 
 
 def is_pushed(root: str, commit: str) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sayso import settings
 from sayso.gate import ToolContext
-from sayso.records import ToolFailed
+from sayso.records import SaysoError, ToolFailed
 from sayso.workspace.changes import git
 from sayso.workspace.changes.account import named
 from sayso.workspace.changes.kinds import Part, part_of
@@ -20,6 +20,10 @@ from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, sam
 from sayso.workspace.changes.writer import Writer
 
 BUDGET = 2**30  # the most that one change set saves of what it overwrites or deletes
+
+
+class PartlyWritten(SaysoError):
+    """A change set could be neither finished nor rolled back, so its outcome is unknown."""
 
 
 def new_heading(title: str, ctx: ToolContext | None = None) -> Heading:
@@ -85,22 +89,24 @@ class Journal:
         try:
             Writer(self.root, self.store, heading.id).write(remaining)
         except (OSError, ToolFailed) as error:
-            self.store.mark(heading, "reverting")
             self._revert(heading, entries)
             cause = f"{error.filename2 or error.filename}: {error.strerror}." if isinstance(error, OSError) else error
             raise ToolFailed(f"Nothing was changed, since the changes could not all be written. {cause}") from error
-        self.store.mark(heading, "applied")
+        with suppress(ToolFailed):  # the changes are made, and the next holder of the lock will say so
+            self.store.mark(heading, "applied")
 
     def _revert(self, heading: Heading, entries: Sequence[Entry]) -> None:
         backwards = [Entry(entry.name, entry.after, entry.before) for entry in entries if restorable(entry)]
         try:
+            self.store.mark(heading, "reverting")
             Writer(self.root, self.store, heading.id).write(self._remaining(heading, backwards))
-        except (OSError, ToolFailed):
-            self.store.mark(heading, "applied")  # so that undo can take back what did happen
-            raise OSError(
-                f"The changes of `{heading.title}` are partly written. `sayso undo` takes them back."
-            ) from None
-        self.store.drop(heading.id)
+            self.store.drop(heading.id)
+        except (OSError, ToolFailed) as error:
+            with suppress(ToolFailed):
+                self.store.mark(heading, "applied")  # so that undo can take back what did happen
+            raise PartlyWritten(
+                f"The changes of `{heading.title}` are partly written: see `sayso undo`. {error}"
+            ) from error
 
     def _recover(self) -> None:
         for heading in self.store.headings("applying"):

@@ -8,7 +8,7 @@ _CACHE = re.compile(
     r"(?:^|/)(?:(?:\.pytest_cache|\.mypy_cache|\.ruff_cache|\.hypothesis|\.parcel-cache|node_modules/\.cache)(?:/|$)"
     r"|(?:__pycache__|__pycache__/[^/]+\.pyc|\.eslintcache|\.coverage|\.DS_Store|[^/]+\.tsbuildinfo)$)"
 )
-_PACKAGES = re.compile(r"(?:^|/)(?:node_modules|\.?venv|site-packages|\.tox|\.nox)(?:/|$)")
+PACKAGES = re.compile(r"(?:^|/)(?:node_modules|\.?venv|site-packages|\.tox|\.nox)(?=/|$)")
 _GIT = re.compile(r"(?:^|/)\.git(?:/|$)")
 _GIT_CONTROL = re.compile(
     r"(?:^|/)\.git(?:/(?:modules/.+/|worktrees/[^/]+/)?"
@@ -32,7 +32,7 @@ def part_of(path: str) -> Part:
         return Part.GIT
     if _CACHE.search(path):
         return Part.CACHE
-    return Part.PACKAGES if _PACKAGES.search(path) else Part.WORK
+    return Part.PACKAGES if PACKAGES.search(path) else Part.WORK
 
 
 def controls_git(path: str) -> bool:

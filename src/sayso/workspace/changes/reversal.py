@@ -30,7 +30,7 @@ class Reversal:
             missing = [e.path for e in wanted if e.before and e.before.digest and not self._store.has(e.before)]
             if missing:
                 raise ToolFailed(f"Cannot undo: the saved copy of {named(missing)} is gone. No file was changed.")
-            self._store.save_files(journal.root, self._now, BUDGET)
+            self._save_present()
             wanted = [entry for entry in wanted if not same(self._now.get(entry.path), entry.before)]
             later = {entry.path for entry in wanted if entry.path in interrupted or self._has_moved_on(entry)}
             kept = {path for path in later if not overwrite}
@@ -55,6 +55,13 @@ class Reversal:
                     entry = replace(entry, before=earlier.before)
                 done[entry.path] = entry
         return done, interrupted
+
+    def _save_present(self) -> None:
+        """So that this undo can be undone. Where a file cannot be read, the turn's own copy of it serves."""
+        self._store.save_files(self._tree.root, self._now, BUDGET)
+        for path, node in self._now.items():
+            if not node.digest and (after := self._done[path].after) and same(node, after):
+                self._now[path] = after
 
     def _is_wanted(self, entry: Entry) -> bool:
         if same(entry.before, entry.after):

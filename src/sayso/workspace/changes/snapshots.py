@@ -3,17 +3,20 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
+from sayso import settings
+from sayso.records import ToolFailed
 from sayso.workspace.changes.account import named
 from sayso.workspace.changes.journal import Journal
 from sayso.workspace.changes.store import Heading, within_budget
-from sayso.workspace.changes.tree import Entry, Node, same, walk
+from sayso.workspace.changes.tree import Entry, Node, is_folder, same, walk
 from sayso.workspace.diffs import size
 
 BUDGET = 512 * 2**20
 MOST_PATHS = 300_000
+_LAST_BREATH = 1.0  # seconds after its last pulse in which a run may still have written
 _LATEST = Heading("snapshot")
 
 
@@ -34,47 +37,50 @@ class Snapshots:
         return [f"Undo saves at most {size(BUDGET)}, and will not cover {named(left)}."]
 
     @contextmanager
-    def watching(self, heading: Heading) -> Iterator[None]:
-        """Record what changes meanwhile. If this process dies, the next start records it."""
-        with self._journal.locked(), self._store.transaction():
-            before = self._take()
-            if before is not None:
-                self._store.put(heading, "watching", _as_entries(before))
-            alive = open(self._store.folder / heading.id, "w")  # noqa: SIM115
+    def watching(self, heading: Heading) -> Iterator[Callable[[], None]]:
+        """Record what changes meanwhile. If this process dies, the next start does, up to the last pulse."""
+        with open(settings.private_dir(self._store.folder) / heading.id, "w") as alive:
             fcntl.flock(alive, fcntl.LOCK_EX)
-        with alive:
+            with self._journal.locked(), self._store.transaction():
+                if (before := self._take()) is not None:
+                    self._store.put(heading, "watching", _as_entries(before))
+            os.utime(alive.fileno())
             try:
-                yield
+                yield lambda: os.utime(alive.fileno())
             finally:
-                if before is not None:
-                    self._record(heading, before)
-                os.unlink(alive.name)
+                with suppress(ToolFailed, FileNotFoundError):  # the command has run, whatever became of the undo data
+                    if before is not None:
+                        self._record(heading, before)
+                    os.unlink(alive.name)
 
     def recover(self) -> None:
         """Record the real runs whose process died."""
         for heading in self._store.headings("watching"):
-            with open(self._store.folder / heading.id, "w") as alive:
+            with open(self._store.folder / heading.id, "a") as alive:
                 try:
                     fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     continue
-                if self._store.headings("watching", heading.id):
-                    self._record(heading, self._load(heading))
+                self._record(heading, self._load(heading), ended=os.stat(alive.name).st_mtime + _LAST_BREATH)
                 os.unlink(alive.name)
 
-    def _record(self, heading: Heading, before: dict[str, Node]) -> None:
+    def _record(self, heading: Heading, before: dict[str, Node], ended: float | None = None) -> None:
         with self._journal.locked(), self._store.transaction():
             after = self._take(before)
             if after is None:
                 self._store.drop(heading.id)
                 return
-            entries = [
-                Entry(os.fsencode(path), before.get(path), after.get(path))
-                for path in before.keys() | after.keys()
-                if before.get(path) is not after.get(path) and not same(before.get(path), after.get(path))
-            ]
-            self._store.put(self._journal.weighed(heading, entries), "applied", entries)
             self._store.put(_LATEST, "snapshot", _as_entries(after))
+            changed = [path for path in before.keys() | after.keys() if not same(before.get(path), after.get(path))]
+            for path in changed:
+                # What the run left there is unknown, and undo must see today's file as somebody's later change.
+                if ended and path in after and not is_folder(after[path]) and self._changed_at(path) > ended:
+                    del after[path]
+            entries = [Entry(os.fsencode(path), before.get(path), after.get(path)) for path in changed]
+            self._store.put(self._journal.weighed(heading, entries), "applied", entries)
+
+    def _changed_at(self, path: str) -> float:
+        return os.lstat(os.path.join(self._root, path)).st_ctime
 
     def _take(self, known: dict[str, Node] | None = None) -> dict[str, Node] | None:
         """The tree with its contents saved. Only files that changed since the last snapshot are read."""

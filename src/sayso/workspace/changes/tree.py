@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -13,6 +14,7 @@ from sayso.records import Record
 
 Kind = Literal["file", "folder", "link", "fifo"]
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "fifo"}
+_ENCODING = sys.getfilesystemencoding()
 _CLOCK_TICK_NS = 50_000_000  # within this, a file can change again and keep its change time
 
 
@@ -36,7 +38,7 @@ class Entry(Record, frozen=True, array_like=True, gc=False):
 
     @property
     def path(self) -> str:
-        return os.fsdecode(self.name)
+        return self.name.decode(_ENCODING, "surrogateescape")  # os.fsdecode, at a third of the cost
 
 
 def node_of(path: str, status: os.stat_result) -> Node | None:
@@ -61,7 +63,7 @@ def same_content(a: Node | None, b: Node | None) -> bool:
 
 
 def same(a: Node | None, b: Node | None) -> bool:
-    return same_content(a, b) and (a is None or b is None or a.mode == b.mode)
+    return a is b or (a is not None and b is not None and a.mode == b.mode and same_content(a, b))
 
 
 def is_folder(node: Node | None) -> bool:
@@ -75,12 +77,12 @@ def walk(folder: str, prefix: str = "", skip: Callable[[str], bool] | None = Non
         folder, prefix = pending.pop()
         try:
             items = list(os.scandir(folder))
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except OSError:
             continue
         for item in items:
             try:
                 node = node_of(item.path, item.stat(follow_symlinks=False))
-            except (FileNotFoundError, PermissionError):
+            except OSError:  # it changed as we looked
                 continue
             if node and not (skip and skip(item.path)):
                 yield prefix + item.name, node
@@ -93,14 +95,14 @@ class Tree:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self._folders = {"": True, "/": True}
+        self._folders = {"": True}
 
     def place(self, path: str) -> str:
-        return os.path.join(self.root, path)
+        return path if path.startswith("/") else f"{self.root}/{path}"
 
     def holds(self, path: str) -> bool:
         """Whether every step down to the path's parent is a real folder."""
-        parent = os.path.dirname(path)
+        parent = path.rpartition("/")[0]
         if parent not in self._folders:
             self._folders[parent] = is_folder(self.node(parent))
         return self._folders[parent]

@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -63,7 +64,7 @@ def _watch(
     job: Job, mounts: Mounts, bounds: Bounds, stack: ExitStack, walls: Walls | None, abandoned: threading.Event
 ) -> Outcome:
     (report, reporting), (held, release) = _pipe(), _pipe()
-    with report, reporting, held, release:
+    with report, reporting, held, release, ExitStack() as ending:
         ends = (reporting.fileno(), held.fileno())
         bwrap = ["bwrap", *_ISOLATION, *mounts.arguments, "--chdir", job.cwd]
         bwrap += ["--json-status-fd", str(ends[0]), "--block-fd", str(ends[1]), "--"]
@@ -72,16 +73,28 @@ def _watch(
         meter = None
         with suppress(OSError, msgspec.DecodeError):  # then it failed to start, and says why in its output
             pid = msgspec.json.decode(report.readline())["child-pid"]
+            ending.callback(_end_all, os.pidfd_open(pid))
             stack.callback(os.close, os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY))  # puts off the unmounting
             if walls:
                 walls.watch_network(pid, stack)
             meter = Meter(bounds, pid, mounts.scratch)
             release.write(b"go")
         process.wait(lambda: meter.check() if meter and not abandoned.is_set() else "could not be watched")
+        ending.close()
         output = process.output.take()
         if not meter or not (process.stopped or b"exit-code" in report.read()):
             raise ToolFailed(f"The sandbox did not start: {output.strip() or process.stopped}.")
         return Outcome(process.status, output, process.stopped or meter.check_disk())
+
+
+def _end_all(first_process: int) -> None:
+    """The first process of a namespace is the last to go. Only then is the overlay still, and safe to read."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(first_process, signal.SIGKILL)
+    poller = select.poll()
+    poller.register(first_process, select.POLLIN)
+    poller.poll()
+    os.close(first_process)
 
 
 def _pipe() -> tuple[FileIO, FileIO]:
