@@ -94,9 +94,8 @@ def drawing() -> None:
         gate.tool(effect="write", name="write", preview=lambda: preview)(lambda content: None)
         request = gate.propose("write", {"content": content}, owner=settings.local_user())
     for full, name in ((False, "the box"), (True, "the full view")):
-        print(
-            f"{name} of a 5 MB write: {duration(timed(partial(console().print, render(request, full=full), crop=False)))}"
-        )
+        taken = timed(partial(console().print, render(request, full=full), crop=False))
+        print(f"{name} of a 5 MB write: {duration(taken)}")
 
 
 if __name__ == "__main__":

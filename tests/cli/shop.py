@@ -7,6 +7,7 @@ from sayso.gate import Gate
 from sayso.testing import ScriptedModel, call
 
 gate = Gate()
+print("The shop is open.")  # which must never end up in JSON
 
 
 @gate.tool(effect="irreversible", reconciler=lambda: Reconciled(True, "found it"))

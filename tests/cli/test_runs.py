@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from sayso import settings
 from sayso.testing import call
 from tests.providers import Provider
 from tests.terminals import Tty, printed_commands, sayso
@@ -93,6 +94,15 @@ def test_watch_shows_each_new_request_and_can_edit_it(project, tmp_path):
         assert tty.ends() == 0
     assert sayso("resume", cwd=project).returncode == 0
     assert [path.name for path in project.glob("a*")] == ["ab"]
+
+
+def test_undo_that_had_to_wait_runs_by_the_printed_commands(project, tmp_path):
+    settings.user_policy().write_text('[[rule]]\ncommand = "rm"\nverdict = "allow"\n')
+    assert sayso("exec", "rm docs/*.md", cwd=project).returncode == 0
+    for words in printed_commands(sayso("undo", cwd=project).stdout):
+        assert not (project / "docs/my notes.md").exists()
+        assert sayso(*words, cwd=tmp_path).returncode == 0
+    assert (project / "docs/my notes.md").read_text() == "mine\n"
 
 
 def test_demo_without_a_terminal_prints_commands_that_work(tmp_path):

@@ -1,6 +1,8 @@
 """What every command shares: options, exit codes, output, and the way to a gate."""
 
 import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
 from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
@@ -34,6 +36,28 @@ Roles = Annotated[list[str] | None, usage.Option("--role", metavar="ROLE", help=
 
 # The agents whose runs `sayso resume` continues without --app.
 CODER, DEMO, EXEC = OWN_AGENTS = ("sayso", "sayso-demo", "sayso-exec")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The options of a command that acts on the ledger as somebody."""
+
+    json: Json = False
+    db: Db = None
+    app: App = None
+    as_: As = None
+    roles: Roles = None
+
+    @property
+    def by(self) -> Principal:
+        return principal(self.as_, self.roles)
+
+    @property
+    def again(self) -> str:
+        return again(self.db, self.app, self.by)
+
+    def ledger(self) -> "Gate":
+        return open_ledger(self.db, self.app)
 
 
 class ExitCode(IntEnum):
@@ -87,7 +111,8 @@ def load_app(spec: str) -> Any:
         raise errors.SetupError(f"--app takes MODULE:NAME, such as shop.agent:gate, not {spec!r}.")
     sys.path.insert(0, str(Path.cwd()))
     try:
-        return getattr(import_module(module), name)
+        with redirect_stdout(sys.stderr):  # standard output may be promised to JSON
+            return getattr(import_module(module), name)
     except errors.SaysoError:
         raise
     except Exception as error:  # the application's own code runs here, and may raise anything

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from sayso import settings
 from sayso.cli import usage
-from sayso.cli.common import App, As, Db, Json, Roles, again, open_ledger, principal, print_json, say, seconds
+from sayso.cli.common import Json, Shared, print_json, say, seconds
 from sayso.records.errors import SetupError
 from sayso.terminal.words import count, rule_row, table
 
@@ -37,43 +37,36 @@ def halt(
     tool: Annotated[str, usage.Option(metavar="GLOB", help="Only these tools.")] = "*",
     lift: Annotated[bool, usage.Option("--lift", help="Lift the halt on --tool, or with none every halt.")] = False,
     status: Annotated[bool, usage.Option("--status", help="Only say what is halted.")] = False,
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """Refuse every new execution, in every process on this ledger, until it is lifted. Running calls finish."""
-    by = principal(as_, roles)
-    with open_ledger(db, app) as gate:
+    with shared.ledger() as gate:
         if not status:
-            (gate.lift if lift else gate.halt)(tool, by=by)
+            (gate.lift if lift else gate.halt)(tool, by=shared.by)
         halted = gate.halts()
-    if json:
+    if shared.json:
         print_json({"halted": halted})
     elif halted:
         what = "every tool" if "*" in halted else ", ".join(halted)
-        say(f"Halted: {what}. To lift it: sayso halt --lift{again(db, app, by)}")
+        say(f"Halted: {what}. To lift it: sayso halt --lift{shared.again}")
     else:
         say("Nothing is halted.")
 
 
 def prune(
     older_than: Annotated[str, usage.Option(metavar="AGE", help="How old, such as 12h or 90d.")] = "30d",
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """Remove old runs, and the arguments and results of old settled requests. Keys and the audit stay."""
     from sayso.ledger.runs import Runs
 
     age = seconds(older_than)
-    with open_ledger(db, app) as gate:
+    with shared.ledger() as gate:
         runs = Runs(gate.ledger.db).prune(gate.now() - age)  # first, since a run keeps its requests' payloads
-        requests = gate.prune(age, by=principal(as_, roles))
-    if json:
+        requests = gate.prune(age, by=shared.by)
+    if shared.json:
         print_json({"requests": requests, "runs": runs})
     else:
         say(f"Removed {count(runs, 'run')} and the payloads of {count(requests, 'request')} older than {older_than}.")

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from sayso import terminal
 from sayso.cli import usage
-from sayso.cli.common import App, As, Db, Id, Json, Roles, again, open_ledger, principal, print_json, say, seconds
+from sayso.cli.common import Id, Shared, print_json, say, seconds
 from sayso.cli.waiting import next_step
 from sayso.records import Event, State
 from sayso.records.errors import SetupError, UnknownTool
@@ -22,43 +22,40 @@ _LATEST = 50
 
 def pending(
     limit: Annotated[int | None, usage.Option(min=1, metavar="N", help="List only the oldest N.")] = None,
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """List what waits for you: requests to decide, and unknown outcomes to reconcile."""
-    by = principal(as_, roles)
-    with open_ledger(db, app) as gate:
+    by = shared.by
+    with shared.ledger() as gate:
         waiting = [*gate.pending(by=by, state=State.UNKNOWN, limit=limit), *gate.pending(by=by, limit=limit)][:limit]
-        if json:
+        if shared.json:
             print_json([request.document() for request in waiting])
         elif waiting:
             now = gate.now()
             header = ("ID", "STATE", "RISK", "OWNER", "ASKED", "TOOL", "CALL")
             say(table([header, *(request_row(request, now) for request in waiting)]))
-            say(f"\nSee one in full with `sayso show ID{again(db, app, by)}`.")
+            say(f"\nSee one in full with `sayso show ID{shared.again}`.")
         else:
             held = f" ({', '.join(sorted(by.roles))})" if by.roles else ""
             say(f"Nothing waits for {by.name}{held} in {gate.ledger.db.name}.")
 
 
-def show(id: Id, json: Json = False, db: Db = None, app: App = None, as_: As = None, roles: Roles = None) -> None:
+def show(id: Id, *, shared: Shared) -> None:
     """Show one request in full: its arguments, changes, output and receipt."""
-    by = principal(as_, roles)
-    with open_ledger(db, app) as gate:
+    by = shared.by
+    with shared.ledger() as gate:
         request = gate.get(gate.resolve(id, by=by), by=by)
     if request.review.preview.rehearsing and request.state is State.PENDING:  # its process may have been killed
         from sayso.cli.wiring import equipped
 
-        with suppress(SetupError, UnknownTool), equipped(request, db, app) as gate:
+        with suppress(SetupError, UnknownTool), equipped(request, shared.db, shared.app) as gate:
             request = gate.rehearse(request.id, by=by)
-    if json:
+    if shared.json:
         print_json(request.document())
         return
     terminal.show(request, full=True)
-    if step := next_step(request, by, db, app):
+    if step := next_step(request, shared):
         say(step)
 
 
@@ -73,24 +70,21 @@ def audit(
         int | None, usage.Option(min=1, metavar="N", help=f"Only the last N. Default: {_LATEST}, or all as JSON.")
     ] = None,
     jsonl: Annotated[bool, usage.Option("--jsonl", help="Export as JSON Lines, one event a line.")] = False,
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """Look back at who did what. It covers the whole ledger, or with --as that person's part."""
-    if json and jsonl:
+    if shared.json and jsonl:
         raise usage.BadParameter("Choose one of --json and --jsonl.")
-    by = principal(as_, roles)
-    with open_ledger(db, app) as gate:
+    by = shared.by
+    with shared.ledger() as gate:
         if run is not None:
             from sayso.ledger.runs import Runs
 
             run = Runs(gate.ledger.db).get(run, by=by).id if len(run) < 24 else run
         read = partial(
             gate.audit,
-            by=by if as_ else None,
+            by=by if shared.as_ else None,
             request=request and gate.resolve(request, by=by),
             run=run,
             tool=tool,
@@ -98,12 +92,12 @@ def audit(
             kind=kind,
             since=None if since is None else _moment(since, gate.now()),
         )
-        limit = limit or (None if json or jsonl else _LATEST)
+        limit = limit or (None if shared.json or jsonl else _LATEST)
         events = read(limit=limit, newest=True) if limit else _all(read)
         if jsonl:
             for event in events:
                 print_json(asdict(event))
-        elif json:
+        elif shared.json:
             print_json([asdict(event) for event in events])
         else:
             say(table([event_row(event) for event in events]) or f"No such events in {gate.ledger.db.name}.")

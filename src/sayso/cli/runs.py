@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,26 +11,7 @@ from typing import Annotated
 from sayso import settings, terminal
 from sayso.agent import Agent, models
 from sayso.cli import coding, execute, usage
-from sayso.cli.common import (
-    DEMO,
-    EXEC,
-    OWN_AGENTS,
-    App,
-    As,
-    Db,
-    ExitCode,
-    Json,
-    Model,
-    Roles,
-    again,
-    load_app,
-    open_gate,
-    open_ledger,
-    principal,
-    print_json,
-    say,
-    warn,
-)
+from sayso.cli.common import DEMO, EXEC, OWN_AGENTS, ExitCode, Model, Shared, load_app, open_gate, print_json, say, warn
 from sayso.cli.waiting import conclude, is_relayed
 from sayso.cli.wiring import equipped, find
 from sayso.gate import Gate
@@ -55,22 +37,18 @@ def run(
     task: Annotated[list[str], usage.Argument(metavar="TASK", help="What to do; - reads it from standard input.")],
     mode: Annotated[Mode, usage.Option(help="Step by step, by a plan that you accept, or as a team.")] = Mode.REACT,
     model: Model = None,
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """Give the agent one task. With no terminal, or with --json, it pauses at a request and exits with 3."""
-    text = (sys.stdin.read() if task == ["-"] else " ".join(task)).strip()
+    text = (sys.stdin.buffer.read().decode("utf-8-sig", "replace") if task == ["-"] else " ".join(task)).strip()
     if not text:
         raise usage.BadParameter("The task is empty.")
-    by = principal(as_, roles)
 
     def start(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
-        return agent.start(text, owner=by, mode=mode.value, screen=screen)
+        return agent.start(text, owner=shared.by, mode=mode.value, screen=screen)
 
-    _work(start, by, settings.workspace(), model, json, db, app)
+    _work(start, settings.workspace(), model, shared)
 
 
 def resume(
@@ -81,37 +59,34 @@ def resume(
         bool, usage.Option("--accept-version", help="Go on although the agent's version has changed.")
     ] = False,
     model: Model = None,
-    json: Json = False,
-    db: Db = None,
-    app: App = None,
-    as_: As = None,
-    roles: Roles = None,
+    *,
+    shared: Shared,
 ) -> None:
     """Carry on a run from where it paused, in its own workspace, without asking the model again."""
-    by = principal(as_, roles)
-    with open_ledger(db, app) as gate:
+    by = shared.by
+    with shared.ledger() as gate:
         found = _latest(gate, by) if id is None else find(gate, id, by)
         if isinstance(found, Request) and found.origin.run:
             found = Runs(gate.ledger.db).get(found.origin.run, by=by)
         if isinstance(found, Run):
             found = wait_for_holder(gate, found, warn)
     if isinstance(found, Request):
-        _execute_alone(found, by, json, db, app)
+        _execute_alone(found, shared)
     elif found.state is RunState.DONE and found.agent == EXEC:
-        execute.report(found, json)
+        execute.report(found, shared.json)
     elif found.state.final:
-        conclude(found, json, again(db, app, by), answered=False)
-    elif app is None and found.agent == EXEC:
-        execute.proceed(found, by, json, db)
-    elif app is None and found.agent not in OWN_AGENTS:
+        conclude(found, shared.json, shared.again, answered=False)
+    elif shared.app is None and found.agent == EXEC:
+        execute.proceed(found, by, shared.json, shared.db)
+    elif shared.app is None and found.agent not in OWN_AGENTS:
         raise SetupError(f"Run {found.short_id} needs the code of its agent, {found.agent}: add --app MODULE:NAME.")
     else:
-        run_id, is_demo = found.id, app is None and found.agent == DEMO
+        run_id, is_demo = found.id, shared.app is None and found.agent == DEMO
 
         def carry_on(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
             return agent.resume(run_id, by=by, accept_version=accept_version, screen=screen)
 
-        _work(carry_on, by, Path(found.workspace or "."), model, json, db, app, is_demo=is_demo)
+        _work(carry_on, Path(found.workspace or "."), model, shared, is_demo=is_demo)
 
 
 def _latest(gate: Gate, by: Principal) -> Run:
@@ -119,28 +94,19 @@ def _latest(gate: Gate, by: Principal) -> Run:
     runs = Runs(gate.ledger.db)
     for place in (str(settings.workspace()), None):
         for latest in runs.latest(by=by, workspace=place, unfinished=True, limit=1):
+            if place is None and latest.workspace:
+                warn(f"Resuming run {latest.short_id} in {latest.workspace}.")
             return latest
     raise Unavailable(f"{by.name} has no unfinished run in {gate.ledger.db.name}.")
 
 
-def _work(
-    turn: _Turn,
-    by: Principal,
-    root: Path,
-    model: str | None,
-    json: bool,
-    db: str | None,
-    app: str | None,
-    *,
-    is_demo: bool = False,
-) -> None:
+def _work(turn: _Turn, root: Path, model: str | None, shared: Shared, *, is_demo: bool = False) -> None:
     """Take one turn with the application's agent, or else with the coding agent in `root`."""
-    speaks = sys.stdout.isatty()  # elsewhere the progress goes to standard error, and the answer alone to the output
+    by, json, app = shared.by, shared.json, shared.app
+    speaks = sys.stdout.isatty() and not json  # or else the answer is printed once, at the end
 
     async def follow(gate: Gate, agent: Agent) -> Run:
-        screen = RunScreen(
-            device.Terminal(), gate, by, asks=terminal.interactive() and not json, speaks=speaks and not json
-        )
+        screen = RunScreen(device.Terminal(), gate, by, asks=terminal.interactive() and not json, speaks=speaks)
         return await screen.follow(turn(agent, screen))
 
     async def work(gate: Gate) -> Run:
@@ -159,23 +125,26 @@ def _work(
                 warn(notice)
             return await follow(gate, coder.agent)
 
-    with open_gate(db, app=app, workspace=root) as gate:
+    aside = redirect_stdout(sys.stderr) if json else nullcontext()  # progress, and whatever a tool prints
+    with aside, open_gate(shared.db, app=app, workspace=root) as gate:
         ended = device.run(work(gate))
-    conclude(ended, json, again(db, app, by), answered=speaks, model=f" --model {shlex.quote(model)}" if model else "")
+    conclude(ended, json, shared.again, answered=speaks, model=f" --model {shlex.quote(model)}" if model else "")
     if is_demo and not json and ended.state is RunState.DONE:
         say(f"To take it all back: cd {shlex.quote(str(root))} && sayso undo")
 
 
-def _execute_alone(request: Request, by: Principal, json: bool, db: str | None, app: str | None) -> None:
+def _execute_alone(request: Request, shared: Shared) -> None:
     """Execute a request that belongs to no run, such as an undo that had to wait."""
-    if app is None and (is_relayed(request) or not request.workspace):
+    if shared.app is None and (is_relayed(request) or not request.workspace):
         raise SetupError(f"Request {request.short_id} is executed by the program that proposed it, or with --app.")
-    with equipped(request, db, app) as gate:
-        if request.state is State.PENDING and terminal.interactive() and not json:
-            request = terminal.ask(gate, request, by)
-        receipt = gate.execute(request.id, by=by)
-        request = gate.get(request.id, by=by)
-    if json:
+    with equipped(request, shared.db, shared.app) as gate:
+        while request.successor:
+            request = gate.get(request.successor, by=shared.by)
+        if request.state is State.PENDING and terminal.interactive() and not shared.json:
+            request = terminal.ask(gate, request, shared.by)
+        receipt = gate.execute(request.id, by=shared.by)
+        request = gate.get(request.id, by=shared.by)
+    if shared.json:
         print_json(request.document())
     else:
         say(as_text(receipt.result) if receipt.state is State.SUCCEEDED else request.outcome)

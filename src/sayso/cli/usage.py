@@ -9,6 +9,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
 from enum import Enum
 from inspect import Parameter, getdoc, signature
 from typing import Annotated, Any, NamedTuple, NoReturn, TypeVar, get_args, get_origin
@@ -105,7 +106,7 @@ def run(program: str, command: Command | Group, words: list[str]) -> int:
         if given is None:
             print(_command_help(program, command, fields))
         else:
-            command(**{field.name: _value(field, given.get(field.name)) for field in fields})
+            _call(command, {field.name: _value(field, given.get(field.name)) for field in fields})
     except Exit as end:
         return int(end.args[0])
     except BadParameter as error:
@@ -119,8 +120,19 @@ def run(program: str, command: Command | Group, words: list[str]) -> int:
     return 0
 
 
+def _call(command: Command, values: dict[str, Any]) -> object:
+    parameters = signature(command).parameters.items()
+    return command(
+        **{name: _call(p.annotation, values) if is_dataclass(p.annotation) else values[name] for name, p in parameters}
+    )
+
+
 def _fields(command: Command) -> Iterator[_Field]:
+    """A parameter that is a dataclass stands for that class's own, so that commands can share a set."""
     for name, parameter in signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            yield from _fields(parameter.annotation)
+            continue
         marked = get_origin(parameter.annotation) is Annotated
         kind, mark = get_args(parameter.annotation) if marked else (parameter.annotation, Argument())
         mark = _shim(mark)

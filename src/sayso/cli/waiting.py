@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sayso import terminal
 from sayso.cli import usage
-from sayso.cli.common import OWN_AGENTS, ExitCode, again, print_json, say, warn
+from sayso.cli.common import OWN_AGENTS, ExitCode, Shared, again, print_json, say, warn
 from sayso.records import Principal, Request, State
 from sayso.records.runs import Run, RunState
 
@@ -49,15 +49,16 @@ def announce(requests: Sequence[Request], resume: str, options: str = "", *, box
         say(advice)
 
 
-def next_step(request: Request, by: Principal, db: str | None, app: str | None) -> str:
-    """What `by` can do now about a request, or nothing if all is done."""
+def next_step(request: Request, shared: Shared) -> str:
+    """What this person can do now about a request, or nothing if all is done."""
+    by, app = shared.by, shared.app
     if request.state in (State.PENDING, State.UNKNOWN):
         if has_approved(request, by) and request.state is State.PENDING:
             return "It still waits for other approvers."
-        return f"To decide: {_deciding(request, by, again(db, app, by))}\n{_ADVICE[request.state]}"
+        return f"To decide: {_deciding(request, by, shared.again)}\n{_ADVICE[request.state]}"
     if request.state in (State.RUNNING, State.SUPERSEDED) or is_relayed(request):
         return ""  # another program has it in hand
-    options = again(db, app, request.owner)
+    options = again(shared.db, app, request.owner)
     if request.origin.run:
         if request.receipt and not request.closing:
             return ""  # the run itself executed it, and so has moved on
