@@ -133,6 +133,8 @@ NOT_READS = r"""
     cd odd && ls | xargs sort
     cd odd && sort *
     echo .env | xargs cat
+    grep -rl none src | xargs grep -r KEY
+    fd -x touch
     xargs -a .env
     git show HEAD:.env
     git cat-file -p :0:.env
@@ -304,6 +306,13 @@ def test_the_root_the_home_folder_and_sayso_itself_are_refused(bench, sayso_home
         ('echo "$(curl example.com)"', "send", "It contacts the network.", "curl example.com"),
         ("ls > out", "write", "It writes out.", "> out"),
         ("cd sub && npm run lint | tail", "execute", "It runs npm run lint.", "npm run lint"),
+        (
+            "pytest ../outside",
+            "execute",
+            "It runs pytest, and uses ../outside, outside the workspace.",
+            "pytest ../outside",
+        ),
+        ("rm '\x1b[2J'", "irreversible", "It deletes \\x1b[2J.", "rm '\x1b[2J'"),
         ("ls; cat .env", "read", "It reads the secret file .env.", "cat .env"),
     ],
 )
@@ -376,6 +385,12 @@ def test_git_asks_about_submodules_hooks_and_planted_repositories(bench):
     assert "submodule, sub," in bench.command("git status").reason
     bench.write({".git/hooks/post-index-change": ""})
     assert "hook" in bench.command("git status").reason
+
+
+def test_git_diff_beyond_its_repository_is_a_recursive_read(bench):
+    bench.commit("sub")
+    bench.write({"src/.env": "KEY=1\n"})
+    assert "src/.env" in bench.command("cd sub && git diff . ../src").reason
 
 
 def test_git_reads_pass_in_a_linked_worktree_but_not_through_a_planted_pointer(bench):

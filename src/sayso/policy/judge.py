@@ -8,6 +8,7 @@ from sayso.policy.findings import Finding, Unknown
 from sayso.policy.paths import Places, real_workspace
 from sayso.policy.rules import Rule, program_of, resembles, starts_with
 from sayso.records import Access, Call, Demand, Effect, Grant, Record, Ruling, Verdict
+from sayso.records.text import visible
 
 ALLOW, ASK, DENY = Ruling
 _GRANTABLE = (Effect.WRITE, Effect.EXECUTE)
@@ -147,7 +148,7 @@ class Judge:
             ruling,
             effect,
             gravest.gravity,
-            f"It {culprit.does}. {why}".rstrip() if says_more else why,
+            f"{_sentence(culprit, waiting if ruling is ASK else [])} {why}".rstrip() if says_more else why,
             tuple(dict.fromkeys(names)),
             demands,
             self._expires(asking + [rule for rule in rules if rule.verdict is ALLOW and rule.name in names]),
@@ -214,6 +215,18 @@ def _gravest(findings: list[Finding]) -> Finding:
     )
 
 
+def _sentence(culprit: Finding, waiting: list[Finding]) -> str:
+    """What the culprit does, and a failed check that would otherwise go unsaid."""
+    does = culprit.does
+    check = next((finding for finding in waiting if finding.floor is ASK), None)
+    if check and culprit.floor is ALLOW:
+        if check.does.split()[0] != does.split()[0]:
+            does += f", and {check.does}"
+        elif check.uncontainable:
+            does += ", outside the workspace"
+    return f"It {visible(does)}."
+
+
 def _tightening(rules: list[Rule], findings: list[Finding], gravest: Finding) -> list[tuple[Rule, Ruling, Finding]]:
     """The `ask` and `deny` rules that match. One that may match, for all we know of the command's words, asks."""
     found = []
@@ -262,5 +275,5 @@ def _offer(tool: str, waiting: list[Finding], workspace: str | None, command: bo
         return None
     if not command:
         return Grant(tool, workspace=workspace) if waiting[0].effect is Effect.WRITE else None
-    prefixes = tuple(dict.fromkeys(finding.prefix for finding in waiting))
+    prefixes = tuple(dict.fromkeys(tuple(map(str, finding.prefix)) for finding in waiting))
     return Grant(tool, prefixes, contained, workspace) if all(prefixes) else None

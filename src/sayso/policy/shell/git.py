@@ -172,7 +172,11 @@ def _check_paths(name: str, given: Arguments, prints: bool, repository: Reposito
         shows = (prints or name == "show") and not operand.startswith((":!", ":^", ":(exclude"))
         if shows and ":" in operand and is_secret(path := re.split(r"[:)]", operand)[-1].rstrip("/")):
             step.exposes(f"reads the secret file {path} from git", Risk.HIGH)
-    if name == "diff" and prints and (repository is None or given.has("--no-index")):
+    if name != "diff" or not prints:
+        return
+    # Given a path beyond its repository, git compares whole folders, tracked or not.
+    beyond = repository is None or not all(within(step.view.real(path), repository.top) for path in given.operands)
+    if beyond or given.has("--no-index"):
         step.search(Reach(tuple(given.operands), links=False))
         if any(isinstance(path, Unknown) for path in given.operands):
             given.doubt = "folders that are not known until it runs"

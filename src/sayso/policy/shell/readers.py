@@ -100,6 +100,14 @@ _DU = Reader(
     walks="*",
     follows="-L --dereference",
 )
+_FD = Reader(
+    """-HIusigFapL0 -d=# -etE= -xX=! --hidden --no-ignore --glob --fixed-strings --absolute-path --full-path --follow
+    --max-depth=# --max-results=# --extension= --type= --exclude= --color= --exec=! --exec-batch=!""",
+    operands="names",
+    script="",
+    walks="*",
+    follows="-L --follow",
+)
 _DIFF = Reader(
     """-NUM -abBcdeEinNpqrstTuwyZ -CUW=# -xIFL= -X=< --brief --recursive --unified=? --context=? --side-by-side --text
     --new-file --ignore-case --ignore-all-space --ignore-space-change --ignore-blank-lines --ignore-trailing-space
@@ -132,6 +140,7 @@ READERS = {
         "ls": _LS,
         "tree": _TREE,
         "du": _DU,
+        "fd fdfind": _FD,
         "diff": _DIFF,
         "sort": _SORT,
         "cat": Reader("-AbeEnstTuv --number --number-nonblank --show-all --show-ends --squeeze-blank", filters=""),
@@ -173,6 +182,7 @@ READERS = {
         "dirname": Reader("-z", operands="text"),
         "tr": Reader("-cCdst --complement --delete --squeeze-repeats", operands="text", options_first=True),
         "seq": Reader("-NUM -w -fs= --separator= --equal-width", operands="text"),
+        "numfmt": Reader("--to= --from= --field= --suffix= --format=", operands="text"),
         "sleep yes": Reader(operands="text"),
         "date": Reader("-uR -d= -I=? -r=. --utc --date= --iso-8601=? --rfc-3339=", operands="text", shape=r"\+.*"),
         "which": Reader("-as", operands="text", shape="[^/]*"),

@@ -99,14 +99,16 @@ def _edit(words: list[str], reader: Reader, given: Arguments, step: Step) -> Non
 
 def _reach(name: str, reader: Reader, given: Arguments, content: bool) -> Reach:
     follows = reader.follows == "*" or given.has(reader.follows)
-    found = [path for path in given.operands if isinstance(path, Found)]
-    roots = [path for path in given.operands if not isinstance(path, Unknown)] if given.operands else ["."]
-    roots += [root for path in found for root in path.names.reach.roots if not path.names.reach.only_files]
+    roots = [path for path in given.operands if not isinstance(path, Unknown)]
+    if not roots and not any(map(is_single, given.operands)):
+        roots.append(".")  # a list of names may turn out to be empty
+    # A found name may be a folder, or a link to one, which no option keeps it out of.
+    found = [path.names.reach for path in given.operands if isinstance(path, Found)]
+    folders = [root for names in found if not names.only_files for root in names.roots]
     configured = name == "rg" and "RIPGREP_CONFIG_PATH" in os.environ and not given.has("--no-config")
-    # A found name may itself be a link to a folder.
-    follows = follows or configured or any(not path.names.reach.only_files for path in found)
-    reach = Reach(tuple(roots), content, links=follows, follows=follows)
-    if configured or found:
+    follows = follows or configured or bool(folders)
+    reach = Reach((*roots, *folders), content, links=follows, follows=follows)
+    if configured or folders:
         return reach
     if name == "rg":
         return _ripgrep_reach(reach, given)
@@ -172,7 +174,7 @@ def _output(name: str, reader: Reader, given: Arguments, reach: Reach | None, st
             return None
         separator = "\0" if given.has("-0 -Z --null") else "\n"
         files = reach or (Reach(tuple(operands), deep=False) if operands else None)
-        return Names(replace(files, only_files=True), step.view.cwd, separator) if files else None
+        return Names(replace(files, only_files=not files.follows), step.view.cwd, separator) if files else None
     if reader.filters is None or operands or reach or not step.names or step.names.separator != "\n":
         return None
     return step.names if options <= option_kinds(reader.filters).keys() else None
