@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from functools import cached_property
 
 import pexpect
 import pyte
@@ -14,7 +15,7 @@ PATIENCE = 60
 
 
 class Tty:
-    """Runs Python with these arguments. `lines` is what a person would see, with what has scrolled off above it."""
+    """Runs Python with these arguments. `text` is what a person would see, with what has scrolled off above it."""
 
     def __init__(self, *arguments, cwd=None, env=None, columns=80, rows=40):
         self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
@@ -45,13 +46,9 @@ class Tty:
     def on_screen(self):
         return [self._text_of(self.screen.buffer[row]) for row in range(self.screen.lines)]
 
-    @property
-    def lines(self):
-        return [*map(self._text_of, self.screen.history.top), *self.on_screen]
-
-    @property
+    @cached_property
     def text(self):
-        return "\n".join(self.lines).rstrip()
+        return "\n".join([*map(self._text_of, self.screen.history.top), *self.on_screen]).rstrip()
 
     def _pump(self):
         """False once the program has closed the terminal."""
@@ -62,6 +59,7 @@ class Tty:
         except pexpect.EOF:
             return False
         self.raw += data
+        vars(self).pop("text", None)
         self._stream.feed(data)
         return True
 

@@ -1,6 +1,7 @@
 """The chat in a real pseudo-terminal, with a scripted provider behind the real SDK."""
 
 import re
+import shutil
 import signal
 from contextlib import ExitStack
 
@@ -8,6 +9,7 @@ import pytest
 
 from sayso.records.messages import ToolResult, UserMessage
 from sayso.testing import call
+from tests.needs import require
 from tests.providers import Provider
 from tests.terminals import Tty, sayso
 
@@ -186,6 +188,7 @@ def test_four_workers_asking_at_once_give_four_clean_boxes(chat, tmp_path, mode)
 
 
 def test_ten_rounds_of_edit_and_test_cost_two_prompts_and_none_the_next_day(chat, tmp_path):
+    require(shutil.which("make"), "make")
     (tmp_path / "Makefile").write_text("test:\n\t@cat count\n")
     (tmp_path / "count").write_text("0\n")
 

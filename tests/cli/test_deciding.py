@@ -159,6 +159,13 @@ def test_trust_lets_a_workspace_loosen_and_refuses_a_wrong_file(cli):
     assert cli("run", "Pay", *APP).code == 0
 
 
+def test_deleted_current_folder_is_named(cli, tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert cli("trust").err == "sayso: The current folder no longer exists.\n"
+
+
 def test_lists_obey_no_escape_code(cli):
     with Gate() as gate:
         gate.tool(effect="send", name="mail")(lambda to: None)
@@ -180,6 +187,7 @@ def test_lists_obey_no_escape_code(cli):
         (("run", "hi", "--app", "shop:gate"), 1, "name the application's Agent"),
         (("prune", "--older-than", "soon"), 2, "length of time"),
         (("pending", "--db", "shop.py"), 1, "shop.py"),
+        (("pending", "--limit", "9" * 30), 2, "--limit takes a number from 1 to"),
         (("watch",), 1, "needs a terminal"),
         ((), 1, "needs a terminal"),
     ],

@@ -8,6 +8,7 @@ import pytest
 
 from sayso import settings
 from sayso.testing import call
+from tests.needs import require
 from tests.providers import Provider
 from tests.terminals import Tty, printed_commands, sayso
 
@@ -132,5 +133,9 @@ def test_demo_at_a_terminal_ends_with_an_undo(tmp_path, sandbox):
         assert tty.ends() == 0
     assert len(tty.boxes()) == 3
     assert "build/release-notes.md is back." in tty.text
-    assert sandbox or "No sandbox" in tty.text
     assert not list(tmp_path.glob("sayso-demo-*"))
+    if sandbox:
+        require("No sandbox" not in tty.text and shutil.which("git"), "bubblewrap with overlays, and git")
+        assert re.search(r"Rehearsal.*\n.*deletes 3 files.*\n.*release-notes.md  not in git", tty.boxes()[1])
+    else:
+        assert "No sandbox" in tty.text

@@ -18,10 +18,11 @@ from sayso.terminal.words import event_row, request_row, table
 
 _PAGE = 5000
 _LATEST = 50
+_MOST = 10**9
 
 
 def pending(
-    limit: Annotated[int | None, usage.Option(min=1, metavar="N", help="List only the oldest N.")] = None,
+    limit: Annotated[int | None, usage.Option(min=1, max=_MOST, metavar="N", help="List only the oldest N.")] = None,
     *,
     shared: Shared,
 ) -> None:
@@ -67,7 +68,8 @@ def audit(
     kind: Annotated[str | None, usage.Option(metavar="WORD", help="Only this kind, such as approved.")] = None,
     since: Annotated[str | None, usage.Option(metavar="WHEN", help="An age (2h) or an ISO date or time.")] = None,
     limit: Annotated[
-        int | None, usage.Option(min=1, metavar="N", help=f"Only the last N. Default: {_LATEST}, or all as JSON.")
+        int | None,
+        usage.Option(min=1, max=_MOST, metavar="N", help=f"Only the last N. Default: {_LATEST}, or all as JSON."),
     ] = None,
     jsonl: Annotated[bool, usage.Option("--jsonl", help="Export as JSON Lines, one event a line.")] = False,
     *,

@@ -52,13 +52,23 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = _dispatch(sys.argv[1:] if argv is None else argv)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader left, as `head` does; Python would complain again while exiting
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:  # such as a full disk under the output
+        print(f"sayso: {error if _is_somewhere() else 'The current folder no longer exists.'}", file=sys.stderr)
+        return 1
     return code
+
+
+def _is_somewhere() -> bool:
+    try:
+        return bool(os.getcwd())  # noqa: PTH109, since `--help` does without pathlib
+    except FileNotFoundError:
+        return False
 
 
 def _dispatch(words: list[str]) -> int:

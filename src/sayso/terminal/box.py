@@ -24,6 +24,7 @@ _FEWEST_CHANGES = 4
 _FEWEST_DIFF_ROWS = 7
 _COLOURS = {Risk.SAFE: "green", Risk.LOW: "green", Risk.MEDIUM: "yellow", Risk.HIGH: "magenta", Risk.CRITICAL: "red"}
 _KINDS = {"created": "green", "changed": "yellow", "deleted": "red"}
+_ASCII = str.maketrans("╭╮╰╯├┤│─·›", "++++++|-->")  # for an output that is not Unicode
 _DIFF = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 
 
@@ -54,7 +55,10 @@ class Box:
         rows += self._receipt(frame)
         left = f" · {span(request.deadline - self._now)} left" if waits else ""
         rows.append(frame.rule("╰╯", right=request.short_id + left))
-        yield Segments(segment for row in rows for segment in (*row, Segment.line()))
+        segments = (segment for row in rows for segment in (*row, Segment.line()))
+        if options.ascii_only:
+            segments = (segment._replace(text=segment.text.translate(_ASCII)) for segment in segments)
+        yield Segments(segments)
 
     def _facts(self) -> Iterator[tuple[str, Text]]:
         request, review = self._request, self._review
