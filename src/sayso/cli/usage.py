@@ -122,15 +122,17 @@ def run(program: str, command: Command | Group, words: list[str]) -> int:
 
 def _call(command: Command, values: dict[str, Any]) -> object:
     parameters = signature(command).parameters.items()
-    return command(
-        **{name: _call(p.annotation, values) if is_dataclass(p.annotation) else values[name] for name, p in parameters}
-    )
+    return command(**{name: _call(p.annotation, values) if _is_set(p) else values[name] for name, p in parameters})
+
+
+def _is_set(parameter: Parameter) -> bool:
+    """A parameter that is a dataclass stands for that class's own, so that commands can share a set of options."""
+    return is_dataclass(parameter.annotation)
 
 
 def _fields(command: Command) -> Iterator[_Field]:
-    """A parameter that is a dataclass stands for that class's own, so that commands can share a set."""
     for name, parameter in signature(command).parameters.items():
-        if is_dataclass(parameter.annotation):
+        if _is_set(parameter):
             yield from _fields(parameter.annotation)
             continue
         marked = get_origin(parameter.annotation) is Annotated
