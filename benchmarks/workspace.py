@@ -1,5 +1,6 @@
 """Rehearsal in a small and a large tree, real runs, a large write and a large output."""
 
+import os
 import random
 import subprocess
 from collections.abc import Iterator
@@ -53,6 +54,7 @@ def repository(root: Path, files: int) -> Iterator[Bench]:
 
 def rehearsals(bench: Bench, files: int) -> None:
     numbers = count()
+    os.sync()  # or the first rehearsals would pay for flushing the new tree
     times = interleaved(
         {
             "bare": lambda: subprocess.run(["bash", "-c", SMALL_COMMAND], cwd=bench.workspace.root, check=True),
@@ -88,7 +90,7 @@ def main() -> None:
         with repository(folder / "large", 20_000) as bench:
             if not bench.workspace.notice:
                 rehearsals(bench, 20_000)
-                bench.report("deleting 20,000 files", "execute_command", command="rm -r d*")
+                bench.report("deleting 10,000 files", "execute_command", command="rm -r d1??")
                 bench.report("undoing that", "undo", turn=bench.workspace.undo.find().id)
             for which in ("first", "next"):
                 bench.report(f"{which} real run, 20,000 files", "execute_command", command=SMALL_COMMAND, real=True)

@@ -204,6 +204,12 @@ def test_a_proved_read_passes_unasked_with_secret_files_hidden(sandboxed, reposi
     assert "src/edited.py" in shown and "id_rsa" not in shown
 
 
+def test_a_search_that_would_see_secret_files_asks_even_with_prompts_waived(sandboxed, repository):
+    sandboxed.waive()
+    assert sandboxed.command("grep -r KEY= . && touch a").state == "pending"
+    assert sandboxed.command("grep -r KEY= .", real=True).state == "pending"
+
+
 def test_a_secret_that_a_person_lets_it_read_is_not_hidden(sandboxed, repository):
     request = sandboxed.command("cat .env")
     assert request.state == "pending"

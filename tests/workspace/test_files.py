@@ -73,7 +73,9 @@ def test_an_edit_keeps_bytes_that_are_not_utf8(desk):
     assert (desk.root / "a").read_bytes() == b"caf\xe9 \\1 \\1\n"
 
 
-@pytest.mark.parametrize(("old", "cause"), [("z", "does not occur"), ("x", "occurs 2 times"), ("", "is empty")])
+@pytest.mark.parametrize(
+    ("old", "cause"), [("z", "does not occur"), ("x\tx", "other spaces"), ("x", "occurs 2 times"), ("", "is empty")]
+)
 def test_an_edit_that_cannot_work_goes_back_with_no_prompt(desk, old, cause):
     (desk.root / "a").write_text("x x")
     with pytest.raises(InvalidInput, match=cause):

@@ -1,4 +1,5 @@
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -183,6 +184,26 @@ def test_the_person_and_the_model_hear_of_a_wall_even_if_the_command_hides_it(
         request = desk.command("bash ../script")
     for text in (warnings(request), desk.approve(request).result):
         assert "not what a real run would do" in text and told in text
+
+
+def test_the_network_is_a_wall(desk):
+    address = next((word for word in desk.shell("hostname -I || true").split() if "." in word), None)
+    if address is None:
+        pytest.skip("this machine has no address of its own to listen on")
+    with socket.create_server((address, 0)) as server:
+        (desk.root / "try").write_text(f"exec 2>/dev/null; echo > /dev/tcp/{address}/{server.getsockname()[1]}")
+        assert "tried to use the network" in warnings(desk.command("bash try"))
+        assert not select.select([server], [], [], 0)[0]
+
+
+def test_pytest_tidying_its_earlier_runs_is_no_wall(desk, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(desk.root.parent))
+    desk.shell("umask 077; mkdir -p ../pytest-of-$(id -un || echo unknown)/pytest-{0..3}")
+    (desk.root / "test_a.py").write_text("def test(tmp_path): pass")
+    request = desk.command(f"{sys.executable} -m pytest")
+    assert "1 passed" in request.review.preview.output
+    assert "real run" not in warnings(request)
 
 
 def test_a_linked_worktrees_git_folder_is_a_wall(desk, repository):

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso import settings, terminal
+from sayso.cli import usage
 from sayso.cli.common import As, Db, ExitCode, Json, Roles, again, open_gate, principal, print_json, say, warn
 from sayso.cli.waiting import announce
 from sayso.cli.wiring import coding_tools
@@ -12,9 +11,9 @@ from sayso.records import State
 
 
 def undo(
-    which: Annotated[str, typer.Argument(metavar="[list | N]", help="List the turns, or pick one by number.")] = "",
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Later changes still stay.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also restore files that changed later.")] = False,
+    which: Annotated[str, usage.Argument(metavar="[list | N]", help="List the turns, or pick one by number.")] = "",
+    yes: Annotated[bool, usage.Option("--yes", "-y", help="Do not ask. Later changes still stay.")] = False,
+    overwrite: Annotated[bool, usage.Option("--overwrite", help="Also restore files that changed later.")] = False,
     json: Json = False,
     db: Db = None,
     as_: As = None,
@@ -38,7 +37,7 @@ def undo(
             options = again(db, None, by)
             resume = f"sayso resume {request.short_id}{options}"
             print_json(request.document()) if json else announce([request], resume, options, boxes=not asks)
-            raise typer.Exit(ExitCode.WAITING)
+            raise usage.Exit(ExitCode.WAITING)
         receipt = gate.execute(request.id, by=by)
         if json:
             print_json(gate.get(request.id, by=by).document())
@@ -46,4 +45,4 @@ def undo(
             say(receipt.result)
         if receipt.state is not State.SUCCEEDED:
             warn(receipt.error)
-            raise typer.Exit(ExitCode.ERROR)
+            raise usage.Exit(ExitCode.ERROR)

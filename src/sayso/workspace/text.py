@@ -25,7 +25,9 @@ def edited(before: bytes, old: str, new: str, *, everywhere: bool, path: str) ->
     ending = _usual_ending(before)
     after, found = pattern.subn(lambda match: _styled(replacement, match[0], ending), before)
     if not found:
-        raise ToolFailed(f"`old` does not occur in {path}. Read the file again and copy the text exactly.")
+        nearly = old.strip() and b" ".join(old.encode().split()) in b" ".join(before.split())
+        cause = ", except with other spaces, tabs or line endings" if nearly else ""
+        raise ToolFailed(f"`old` does not occur in {path}{cause}. Read the file again and copy the text exactly.")
     if found > 1 and not everywhere:
         raise ToolFailed(f"`old` occurs {found} times in {path}. Add the lines around it, or pass replace_all=true.")
     return after

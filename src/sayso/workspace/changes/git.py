@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from sayso.workspace.changes.store import Store
-from sayso.workspace.changes.tree import Entry, Node
+from sayso.workspace.changes.tree import Entry, Node, Tree
 
 INDEX = ".git/index"
 _LARGEST = 64 * 2**20  # a larger file counts as lost, unread
@@ -61,24 +61,32 @@ def restaged(store: Store, root: str, index: Entry) -> set[str] | None:
 
 def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Sequence[Entry]) -> dict[bytes, bool]:
     """For each doomed file that git tracks or stores: whether git will hold its present contents after `entries`."""
-    gone = {entry.path for entry in entries if entry.after is None}
-    if not doomed or ".git/objects" in gone or not os.path.exists(os.path.join(root, ".git")):
-        return {}
-    doomed = [entry for entry in doomed if not re.search(rb"[\r\n]|^/|^\d:", entry.name)]
     changed = {entry.path: entry for entry in entries}
-    stashes = (stash := changed.get(".git/refs/stash")) and stash.after
-    places = (b"HEAD:", b":") if stashes or INDEX not in changed else (b"HEAD:",)
-    questions = b"".join(place + entry.name + b"\n" for entry in doomed for place in places)
-    answers = iter((ask(root, "cat-file", "--batch-check=%(objectname)", input=questions) or b"").split(b"\n"))
+    loses_objects = ".git/objects" in changed and not changed[".git/objects"].after
+    if loses_objects or not os.path.exists(os.path.join(root, ".git")):
+        return {}
     # New objects are what a commit or a stash keeps.
-    added = {e.name[13:].replace(b"/", b"") for e in entries if e.path.startswith(".git/objects/") and not e.before}
-    found = {}
-    for entry in doomed:
-        known = {answer for _ in places if (answer := next(answers, b"")) and b" " not in answer}
-        if (known or added) and entry.before:
-            held = any(id in known or id in added for id in _object_ids(store, entry.before))
-            if known or held:
-                found[entry.name] = held
+    new = (entry for entry in entries if entry.path.startswith(".git/objects/") and not entry.before)
+    added = {entry.name.removeprefix(b".git/objects/").replace(b"/", b"") for entry in new}
+    found: dict[bytes, bool] = {}
+
+    def look_in(place: bytes, nodes: dict[bytes, Node]) -> None:
+        questions = b"".join(place + name + b"\n" for name in nodes)
+        answers = ask(root, "cat-file", "--batch-check=%(objectname)", input=questions) if nodes else None
+        for (name, node), answer in zip(nodes.items(), (answers or b"").split(b"\n"), strict=False):
+            tracked = answer.isalnum()
+            held = bool(tracked or added) and any(id == answer or id in added for id in _object_ids(store, node))
+            if tracked or held:
+                found[name] = held
+
+    nodes = {entry.name: entry.before for entry in doomed if entry.before and not re.search(rb"[\r\n]", entry.name)}
+    look_in(b"HEAD:", nodes)
+    stash, index = changed.get(".git/refs/stash"), Tree(root).node(INDEX)
+    if index and (INDEX not in changed or (stash and stash.after)):
+        # Reading the index takes time in proportion to the tree, and it cannot hold what was written after it.
+        look_in(
+            b":0:", {name: node for name, node in nodes.items() if node.mtime <= index.mtime and not found.get(name)}
+        )
     return found
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from sayso.workspace.changes.kinds import Part, part_of
-from sayso.workspace.changes.tree import Node, Tree, is_folder, node_of, walk
+from sayso.workspace.changes.tree import Node, Tree, is_folder, node_of, same, walk
 
 
 class Difference:
@@ -84,10 +84,7 @@ def touched(folder: str, upper: str) -> Iterator[tuple[str, bool]]:
             if before.mode == after.mode and not _is_opaque(place):
                 yield from touched(path, place)
                 continue
-        elif before and after and (before.mode, before.mtime, before.size) == (after.mode, after.mtime, after.size):
-            if before.kind != "file" or _same_bytes(path, place):
-                continue
-        elif before is after:
+        elif same(before, after) and (not before or before.kind != "file" or _same_bytes(path, place)):
             continue
         yield path, before is None
 

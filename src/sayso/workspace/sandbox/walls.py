@@ -1,6 +1,7 @@
 """Notices where a rehearsal met the sandbox's walls, and so may differ from a real run."""
 
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Mapping
@@ -31,6 +32,7 @@ _MESSAGES = {
 }
 _AS_ROOT = "It was refused a permission that root has outside the sandbox."
 _OPTIONAL_SOCKETS = ("/run/nscd", "/var/run/nscd", "/run/systemd/userdb", "/run/systemd/journal", "/dev/log")
+_PYTEST_RUN = re.compile(r"/pytest-of-[^/]+/[^/]+$")  # each run tidies those of earlier ones away, and may fail to
 _HOME_CACHES = ("~/.cache", "~/.npm/_logs", "~/.npm/_cacache", "~/.npm/_update-notifier-last-checked")
 
 
@@ -52,7 +54,7 @@ class Walls:
             if not attempt.target:
                 if stat.S_ISSOCK(os.stat(attempt.path).st_mode) and not attempt.path.startswith(_OPTIONAL_SOCKETS):
                     self._sockets.add(attempt.path)
-            elif attempt.program != "mv":  # which copies instead, to the same end
+            elif attempt.program != "mv" and not _PYTEST_RUN.search(attempt.path):  # mv copies instead
                 crosses = within(attempt.path, self._root) != within(attempt.target, self._root)
                 if crosses or stat.S_ISDIR(os.lstat(attempt.path).st_mode):
                     self._renamed.add(self._local(attempt.path))
@@ -81,7 +83,8 @@ class Walls:
         written: set[str] = set()
         for folder in uppers.keys() - {self._root}:
             for path, is_new in touched(folder, uppers[folder]):
-                if part_of(path) != Part.CACHE and not any(within(path, cache) for cache in caches):
+                is_cache = part_of(path) == Part.CACHE or any(within(path, cache) for cache in caches)
+                if not is_cache and (is_new or not _PYTEST_RUN.search(path)):
                     (dropped if is_new and any(within(path, place) for place in temporary) else written).add(path)
         walls = []
         if (written or dropped) and os.path.isfile(os.path.join(self._root, ".git")):
