@@ -34,22 +34,34 @@ GRAMMAR = {
         "find <folder> <test> -exec <reader> {} +", "cat $(<names>)", "diff <folder> <folder>", "cat <(<line>)",
         "git <git>", "printf %s <word>", "[ -f <file> ]", "touch made", "grep A <file>",
     ],
-    "reader": ["cat", "head", "tail -n 2", "sort", "uniq", "wc -l", "nl", "cut -c1-9", "tac", "od -c", "xxd", "grep -r A"],
+    "reader": [
+        "cat", "head", "tail -n 2", "sort", "uniq", "wc -l", "nl", "cut -c1-9", "tac", "od -c", "xxd", "grep -r A",
+    ],
     "flag": ["-n", "-o", "-omade", "--out=made", "-u", "--", "-f", "-r", "--files0-from=list", "-"],
     "file": [
-        *["a.txt", "b.txt", "sub/b.txt", "src/main.py", "$f", '"$f"'] * 3, "../outside/far.txt", "../a.txt", ".env",
+        *["a.txt", "b.txt", "sub/b.txt", "src/main.py", "$f", "\"$f\""] * 3, "../outside/far.txt", "../a.txt", ".env",
         "away/far.txt", "link.txt", "*.txt", "*", "s*/*", ".e*", "[a-z].txt", "{a,b}.txt", "{a.txt,.env}", "~/note",
         "sub/../.env", "away/../a.txt", "$PWD/a.txt", "/dev/stdin", "'.'env", "${f:-.env}",
     ],
     "folder": [".", "sub", "src", "src", "..", "away", "none", "odd", "inner", "inner/..", "sub/deep", "''"],
-    "word": ["plain", "'a b'", "$f", "$(<line>)", '"$(<line>)"', "`<command>`", "${f:-`<command>`}", "$KEY", "$((1+f))"],
+    "word": [
+        "plain", "'a b'", "$f", "$(<line>)", "\"$(<line>)\"", "`<command>`", "${f:-`<command>`}", "$KEY", "$((1+f))",
+    ],
     "redirect": ["2>/dev/null", "2>&1", ">/dev/null", "< <file>", "< <folder>", "> made", "&>/dev/null", "<<< <word>"],
     "wrap": ["env", "LC_ALL=C", "PATH=.", "timeout 5", "nice", "command", "time", "f=.env"],
-    "names": ["find <folder> <test>", "find <folder> <test> <test>", "ls", "git ls-files", "grep -rl A <folder>", "cat list"],
-    "test": ["-type f", "-name '*.py'", "-name '*.txt'", "! -name .env", "-o -name '.e*'", "-print0", "-not -path '*/sub/*'"],
+    "names": [
+        "find <folder> <test>", "find <folder> <test> <test>", "ls", "git ls-files", "grep -rl A <folder>", "cat list",
+    ],
+    "test": [
+        "-type f", "-name '*.py'", "-name '*.txt'", "! -name .env", "-o -name '.e*'", "-print0", "-not -path '*/sub/*'",
+    ],
     "each": ["xargs <reader>", "xargs -0 <reader>", "xargs -I{} <reader> {}", "sort | <each>", "cut -c3- | <each>"],
-    "search": ["-r", "-R", "-rn", "--hidden", "-L", "-g '*.py'", "-r --include='*.py'", "-r --exclude=.env", "-u", "-i"],
-    "sed": ["-n 1p", "-i p", "'s/a/b/g'", "'s/[/]/w made/'", "'s/a/b/w made'", "'1e touch made'", "'r .env'", "'/a/,+1{p}'"],
+    "search": [
+        "-r", "-R", "-rn", "--hidden", "-L", "-g '*.py'", "-r --include='*.py'", "-r --exclude=.env", "-u", "-i",
+    ],
+    "sed": [
+        "-n 1p", "-i p", "'s/a/b/g'", "'s/[/]/w made/'", "'s/a/b/w made'", "'1e touch made'", "'r .env'", "'/a/,+1{p}'",
+    ],
     "awk": ["1", "'$1 > 0'", "'{print > \"made\"}'", "'{print ($1 > 0)}'", "'{print $1; x = 1 > 0}'", "'/a|b/{print}'"],
     "git": ["status", "log -p", "diff", "show HEAD:a.txt", "diff --no-index <folder> <folder>", "grep A", "branch x"],
 }  # fmt: skip
@@ -74,8 +86,8 @@ def disturb(rng, text):
 
 def contents(folder):
     """All but git's index, which `git status` refreshes."""
-    files = (os.path.join(parent, name) for parent, folders, names in os.walk(folder) for name in folders + names)
-    return {file: os.lstat(file).st_mtime_ns for file in files if not file.endswith((".git", ".git/index"))}
+    files = (file for file in folder.rglob("*") if file.name != ".git" and file.parts[-2:] != (".git", "index"))
+    return {file: file.lstat().st_mtime_ns for file in files}
 
 
 def output_of(command, folder):
@@ -91,6 +103,7 @@ def test_what_passes_as_a_read_changes_nothing_and_reads_no_canary(bench, monkey
     monkeypatch.setenv("KEY", "A CANARY")
     bench.write({"list": ".env\n", "b.txt": "A b\n", "sub/deep/c.txt": "A c\n", ".gitignore": ".env\nodd\n"})
     bench.commit()
+    shutil.rmtree(bench.root / ".git" / "hooks")
     secrets = (".env", "sub/deep/.env", "../outside/far.txt", "../a.txt", "../home/note")
     bench.write(dict.fromkeys(secrets, "A CANARY\n") | {"odd/-omade": "", "odd/x .env": "", "cat": "touch made"})
     (bench.root / "cat").chmod(0o755)

@@ -55,6 +55,7 @@ READS = r"""
     for f in $(grep -rl print src); do head -1 "$f"; done
     sed -E -e 's|[^|]*$||g; /^#/d' -e '2{p;q}' -e 's/w x/e/' a.txt
     awk -F: '$1 > 3 || /a|b/ { print $1, ($2 > 1); n++ } END { printf "%d\n", n }' a.txt
+    awk '/one/ { getline; print }' a.txt
     jq -r --arg x /etc/passwd '.env | keys[]' a.txt
     git -C sub --no-pager log --oneline -5 -- b.txt; git branch -avv; git config user.name
     tar tzf a.tgz; gzip -dc a.gz; command -v ls; date +%F; cp --help
@@ -187,6 +188,7 @@ NOT_READS = r"""
     awk 'BEGIN { system ("id") }'
     awk 'BEGIN { "id" | getline }'
     awk 'BEGIN { ARGV[ARGC++] = ".env" } 1'
+    awk 'BEGIN { getline x < ".env"; print x }'
     awk -i inplace 1 a.txt
     rg --pre sh x src
     find . -delete
@@ -548,8 +550,9 @@ def test_a_waiver_lifts_neither_path_checks_nor_doubt(bench):
         "cat " + "a/" * 100_000,
         "cat " + "{a,b}" * 1000,
         "cat <<E " * 500,
+        "cat " + "a[" * 100_000,
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_extreme_text_gets_a_verdict(bench, command):
     assert bench.command(command).ruling == ("ask" if command else "allow")

@@ -219,7 +219,7 @@ def _sentence(culprit: Finding, waiting: list[Finding]) -> str:
     """What the culprit does, and a failed check that would otherwise go unsaid."""
     does = culprit.does
     check = next((finding for finding in waiting if finding.floor is ASK), None)
-    if check and culprit.floor is ALLOW:
+    if check and culprit.floor is ALLOW and "not known" not in does:
         if check.does.split()[0] != does.split()[0]:
             does += f", and {check.does}"
         elif check.uncontainable:

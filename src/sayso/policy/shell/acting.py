@@ -26,7 +26,11 @@ def action_for(words: list[str]) -> tuple[Action | None, int, bool]:
     best, named, possible = None, 1, Effect.READ
     for pattern, action in actions_of(program_of(spoken)):
         matches = resembles(spoken, pattern)
-        if matches is not False and action.having and not any(re.fullmatch(action.having, w) for w in words[1:]):
+        if (
+            matches is not False
+            and action.having
+            and not any(re.fullmatch(action.having, w, re.DOTALL) for w in words[1:])
+        ):
             matches = None if any(isinstance(word, Unknown) for word in words) else False
         if matches and (best is None or action.effect.rank >= best.effect.rank):
             best, named = action, sum(not word.startswith("-") for word in pattern)
@@ -48,9 +52,7 @@ def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
     if inner[:2] == ["git", "checkout"] and any(os.path.lexists(step.view.real(path)) for path in operands):
         action = _DISCARDS
     if inner[:2] == ["git", "config"]:
-        step.note(
-            Finding(Effect.WRITE, "reads or changes git's settings, which can name programs", Ruling.ASK, Risk.HIGH)
-        )
+        step.note(Finding(Effect.WRITE, "may show or change git's settings", Ruling.ASK, Risk.HIGH))
     action = action or outer
     _check_sayso(words, step)
     _check_paths(action.paths if action else "named", inner, operands, step)
@@ -101,6 +103,8 @@ def _operands(arguments: list[str]) -> list[str]:
 def _what_runs(words: list[str], prefix: tuple[str, ...]) -> str:
     if prefix:
         return shown(" ".join(prefix))
+    if words[0] == "git":
+        return shown(" ".join(words[:2]))
     inline = is_interpreter(words[0]) and {"-c", "-e", "-"} & set(words[1:3])
     return f"code with {shown(words[0])}" if inline else shown(words[0])
 

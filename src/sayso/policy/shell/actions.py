@@ -146,7 +146,7 @@ _ACTIONS = (
         _FINAL,
         "psql|mysql|mongosh|redis-cli",
         "deletes data in a database",
-        having=r"(?is).*\b(drop|truncate|delete|flush)\w*\b.*",
+        having=r"(?i).*\b(drop|truncate|delete|flush)\w*\b.*",
     ),
     _beyond(_FINAL, "dropdb", "deletes a database"),
     _beyond(

@@ -19,7 +19,7 @@ _RANGE = re.compile(r"(0|[1-9][0-9]{0,8})\.\.(0|[1-9][0-9]{0,8})")
 _TILDE = re.compile(r"^([A-Za-z_]\w*=)?~([^/]*)")
 _SPLIT = re.compile(r"[ \t\n]+")
 _ONLY_GLOBS_LIVE = {char: hidden for char, hidden in PROTECT.items() if chr(char) not in "*?[] \t\n"}
-_MOST_WORDS = 4096
+_MOST_WORDS = _LONGEST_GLOB = 4096
 
 
 def expand(word: Word, values: list[tuple[str, bool]], step: Step) -> list[str]:
@@ -39,7 +39,9 @@ def expand(word: Word, values: list[tuple[str, bool]], step: Step) -> list[str]:
         if (with_home := _tilde(alternative)) is None:
             return [Unknown(word.source)]
         for field in _SPLIT.split(_fill(with_home, values)):
-            if _GLOB.search(field):
+            if len(field) > _LONGEST_GLOB and _EXPANDS.search(field):
+                arguments.append(Unknown(word.source))
+            elif _GLOB.search(field):
                 arguments += _glob(field, step)
             elif field:
                 arguments.append(field.translate(REVEAL))

@@ -95,6 +95,7 @@ _READING = {
     "remote": _Reading("-v --verbose", lists=""),
     "remote get-url": _Reading("--push --all"),
     "worktree list": _Reading("-v --porcelain"),
+    "submodule status": _Reading("--recursive --cached"),
     "version": _Reading(),
 }
 _HARMLESS_QUERY = re.compile(

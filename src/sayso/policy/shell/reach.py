@@ -31,7 +31,7 @@ class Reach(Struct, frozen=True):
     spoiled: re.Pattern[str] | None = None  # names that would turn into other words on their way
 
 
-def first_problem(reach: Reach, view: View, spend: Callable[[int], None]) -> Finding | None:
+def first_problem(reach: Reach, view: View, spend: Callable[[float], None]) -> Finding | None:
     waiting = []
     for root in reach.roots:
         if problem := view.reading(root, content=reach.content):
@@ -50,8 +50,8 @@ def first_problem(reach: Reach, view: View, spend: Callable[[int], None]) -> Fin
             return Finding(Effect.READ, f"can read sayso's own state, in {state}", Ruling.ASK, Risk.HIGH)
         if not (secrets or reach.links or reach.follows or reach.spoiled):
             continue
-        spend(20)
         for folder, found in walk(top, reach.skips) if reach.deep else [(top, listing(top))]:
+            spend(1 / 8)
             if (found.secrets or found.links or found.awkward) and (
                 problem := _problem_in(folder, found, reach, view, secrets, waiting)
             ):

@@ -67,14 +67,15 @@ def _sed_delimited(script: str, at: int, delimiter: str, *, regex: bool) -> int:
 
 
 # Looked for in strings and patterns too, since telling a pattern from a division takes awk's whole grammar.
-_AWK_ESCAPES = re.compile(r"system\s*\(|getline|ARGV|ARGC|SYMTAB|PROCINFO|extension|@\s*[A-Za-z_]|\\\r?\n")
+_AWK_ESCAPES = re.compile(r"system\s*\(|ARGV|ARGC|SYMTAB|PROCINFO|extension|@\s*[A-Za-z_]|\\\r?\n")
 _AWK_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\|\||>=|(?<=[\w")\]])\n|[^\w\s]')
 
 
 def awk(script: str, step: Step) -> None:
     if "ENVIRON" in script:
         step.exposes("reads the environment", Risk.HIGH)
-    if found := _AWK_ESCAPES.search(script):
+    # getline reads the next line of input, unless a < or a | gives it another source.
+    if found := _AWK_ESCAPES.search(script) or (re.search("[<|]", script) and re.search("getline", script)):
         step.hazard(
             f"runs an awk script that uses {shown(found[0].rstrip('( '))}, and so can open files or run commands"
         )

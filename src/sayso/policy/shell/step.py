@@ -67,14 +67,14 @@ def is_single(word: str) -> bool:
 class Tally:
     """What is shared by all the steps of one command line."""
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: float) -> None:
         self.findings: list[Finding] = []
         self.clean = True  # only proved reads so far, so files are still as they look now
         self.relied_on_hiding = False
         self.path = os.environ.get("PATH", "")
         self._budget = budget
 
-    def spend(self, work: int) -> None:
+    def spend(self, work: float) -> None:
         self._budget -= work
         if self._budget < 0:
             raise Unparsed("expands to too much to check")
