@@ -204,7 +204,7 @@ def test_command_has_help_and_is_documented(cli, name):
     assert f"`sayso {name}" in (ROOT / "docs/commands.md").read_text()
 
 
-@pytest.mark.parametrize(("word", "unused"), [("--help", "typer msgspec"), ("pending", "rich pydantic asyncio")])
+@pytest.mark.parametrize(("word", "unused"), [("--help", "optparse msgspec"), ("pending", "rich pydantic asyncio")])
 def test_command_imports_only_what_it_uses(word, unused):
     script = f"import sys, sayso.cli; sayso.cli.main([{word!r}]); assert not sys.modules.keys() & set({unused.split()})"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

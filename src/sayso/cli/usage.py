@@ -92,7 +92,6 @@ class _Parser(optparse.OptionParser):
 
 def run(program: str, command: Command | Group, words: list[str]) -> int:
     """Call `command` with what the words say, and return its exit code."""
-    command = _shim(command)
     if isinstance(command, Group):
         if words and words[0] in command.commands:
             return run(f"{program} {words[0]}", command.commands[words[0]], words[1:])
@@ -112,11 +111,6 @@ def run(program: str, command: Command | Group, words: list[str]) -> int:
     except BadParameter as error:
         print(f"{program}: {error} See `{program} --help`.", file=sys.stderr)
         return 2
-    except Exception as error:  # SHIM
-        if not type(error).__module__.startswith("typer"):  # SHIM
-            raise  # SHIM
-        print(getattr(error, "message", ""), end="", file=sys.stderr)  # SHIM
-        return int(error.exit_code)  # type: ignore[attr-defined]  # SHIM
     return 0
 
 
@@ -137,7 +131,6 @@ def _fields(command: Command) -> Iterator[_Field]:
             continue
         marked = get_origin(parameter.annotation) is Annotated
         kind, mark = get_args(parameter.annotation) if marked else (parameter.annotation, Argument())
-        mark = _shim(mark)
         many = False
         while get_args(kind):  # through `… | None` and `list[…]`
             many |= get_origin(kind) is list
@@ -211,18 +204,3 @@ def _help(usage: str, summary: str, **sections: list[tuple[str, str]]) -> str:
         ]
         parts += ["\n".join([f"{title}:", *lines])] if rows else []
     return "\n\n".join(parts)
-
-
-def _shim(old: Any) -> Any:  # SHIM
-    kind = type(old).__name__
-    if kind == "Typer":
-        group = Group(help=old.info.help)
-        group.commands = {c.name or c.callback.__name__: c.callback for c in old.registered_commands}
-        return group
-    if kind == "ArgumentInfo":
-        return Argument(metavar=old.metavar or "", help=old.help or "")
-    if kind == "OptionInfo":
-        flags = [f for f in (old.default, *(old.param_decls or ())) if isinstance(f, str)]
-        known = {k: getattr(old, k) for k in ("metavar", "help", "envvar", "min", "max") if getattr(old, k) is not None}
-        return Option(*flags, **known)
-    return old
