@@ -113,6 +113,7 @@ NOT_READS = r"""
     grep -R far sub
     grep -r --exclude=x --include='*.py' KEY .
     grep -r KEY /dev/stdin < .
+    cat /dev/stdin/.env < .
     grep -f .env a.txt
     grep -nf.env a.txt
     grep --fil=.env a.txt
@@ -367,6 +368,7 @@ def test_a_program_in_the_workspace_is_not_the_systems(bench, monkeypatch):
         '[filter "lfs"]\nclean = git-lfs clean -- %f; id',
         "[include]\npath = ../more",
         "[core]\nworktree = /",
+        '[remote "origin"]\npromisor = true\n[credential]\nhelper = !./helper',
         "[user]\nname = a \\\n[core]",
     ],
 )

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from sayso.policy.judge import allows, gravest_effect
+from sayso.policy.paths import Places
 from sayso.policy.rules import Example, Rule, Text, resembles, starts_with
 from sayso.records import Access, Call, Effect, Grant, Principal, Record, Ruling
 from sayso.records.errors import InvalidInput, PolicyError
@@ -71,21 +73,18 @@ def _matches(rule: Rule, example: str | Example) -> bool:
         owner = Principal(example.owner, frozenset(example.roles))
         call = Call(example.tool or rule.tools[0], example.effect, example.args, owner, example.context)
         return not rule.prefixes and rule.covers_tool(call.tool) and rule.holds(call, call.effect)
-    from sayso.policy.paths import Places
     from sayso.policy.shell import examine
 
     # An empty workspace, so that an example means the same on every machine.
     access = Access(os.path.join(os.sep, "nonexistent", "workspace"), command=example)
     findings = examine(example, Places().seen_from(access))
-    effect = max((finding.effect for finding in findings), key=lambda effect: effect.rank)
+    effect = gravest_effect(findings)
     if not rule.holds(Call("execute_command", effect, {"command": example}, Principal("owner")), effect):
         return False
     if not rule.prefixes:
         return rule.covers_tool("execute_command")
     if rule.verdict is not Ruling.ALLOW:
         return any(resembles(f.runs, prefix) for f in findings if f.runs for prefix in rule.prefixes)
-    from sayso.policy.judge import allows
-
     rest = [f for f in findings if not any(allows(prefix, f) for prefix in rule.prefixes)]
     named = any(starts_with(f.words, prefix) for f in findings for prefix in rule.prefixes)
     return named and all(f.effect is Effect.READ and f.floor is Ruling.ALLOW for f in rest)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from sayso.policy.findings import Finding, Unknown
 from sayso.policy.paths import Places, real_workspace
@@ -53,7 +54,7 @@ class Judge:
             return self._unruled[call.effect]
         findings = self._examine(call, access) if access else [_OWN[call.effect]]
         command = access is not None and access.command is not None
-        effect = max((f.effect for f in findings), key=lambda effect: effect.rank) if command else call.effect
+        effect = gravest_effect(findings) if command else call.effect
         workspace = real_workspace(access.workspace) if access else self._workspace
         contained = bool(access and access.contained) and not any(f.uncontainable for f in findings)
         if command and self._has_command_rules:
@@ -187,6 +188,10 @@ class Judge:
         return min((seconds for seconds, _ in timed if seconds < (stated or self._deadline)), default=stated)
 
 
+def gravest_effect(findings: list[Finding]) -> Effect:
+    return max(findings, key=attrgetter("effect.rank")).effect
+
+
 def allows(prefix: tuple[str, ...], finding: Finding) -> bool:
     """A prefix covers an irreversible command only if it is irreversible itself: `git push` is not `git push -f`."""
     if not starts_with(finding.words, prefix):
@@ -211,7 +216,7 @@ def _gravest(findings: list[Finding]) -> Finding:
     return (
         findings[0]
         if len(findings) == 1
-        else max(findings, key=lambda f: (f.gravity.rank, f.effect.rank, f.floor.rank))
+        else max(findings, key=attrgetter("gravity.rank", "effect.rank", "floor.rank"))
     )
 
 

@@ -13,7 +13,8 @@ __all__ = ["Places", "View", "is_secret", "secret_files", "within"]
 
 POLICY_NAME = "sayso.toml"
 _LONGEST_PATH, _MOST_LINKS = 4000, 64
-_STREAMS = frozenset({"/dev/null", "/dev/stdin"})
+PIPE = "/dev/fd/63"  # stands for the path of a process substitution
+_STREAMS = frozenset({"/dev/null", "/dev/stdin", PIPE})
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
@@ -36,18 +37,19 @@ def resolve(path: str, start: str) -> str:
     if "\0" in path:
         raise ValueError("a path cannot hold NUL")
     here, rest = "" if path.startswith("/") else start.rstrip("/"), path.split("/")[::-1]
-    links = 0
+    links, exists = 0, True
     while rest:
         name = rest.pop()
         if here == "/proc":  # its links lead elsewhere for each process
             return "/".join([here, name, *rest[::-1]])
         if name == "..":
-            here = here.rpartition("/")[0]
+            here, exists = here.rpartition("/")[0], True
         elif name not in ("", "."):
             parent, here = here, f"{here}/{name}"
             if len(here) > _LONGEST_PATH or links > _MOST_LINKS:
                 raise ValueError("a path that is too long to follow")
-            if os.access(here, os.F_OK, follow_symlinks=False) and os.path.islink(here):
+            exists = exists and os.access(here, os.F_OK, follow_symlinks=False)
+            if exists and os.path.islink(here):
                 target = os.readlink(here)
                 here, links = "" if target.startswith("/") else parent, links + 1
                 rest += target.split("/")[::-1]

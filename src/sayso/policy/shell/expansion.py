@@ -34,7 +34,7 @@ def expand(word: Word, values: list[tuple[str, bool]], step: Step) -> list[str]:
     alternatives = _braces(text) if "{" in text else [text]
     if alternatives is None:
         return [Unknown(word.source)]
-    arguments = []
+    arguments: list[str] = []
     for alternative in alternatives:
         if (with_home := _tilde(alternative)) is None:
             return [Unknown(word.source)]

@@ -26,7 +26,7 @@ class Arguments(Struct):
     after_dashes: int | None = None  # how many operands came before `--`
 
     def has(self, options: str) -> bool:
-        return bool(self.options) and not self.options.keys().isdisjoint(options.split())
+        return bool(options and self.options) and not self.options.keys().isdisjoint(options.split())
 
     def values(self, options: str) -> list[str]:
         return [value for option in options.split() for value in self.options.get(option, ())]

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sayso.policy.findings import Finding
 from sayso.policy.folders import Listing, listing, walk
-from sayso.policy.paths import View, within
+from sayso.policy.paths import PIPE, View, within
 from sayso.records import Effect, Risk, Ruling
 
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".git/info/exclude")
@@ -38,7 +38,9 @@ def first_problem(reach: Reach, view: View, spend: Callable[[float], None]) -> F
             return problem
         if reach.spoiled and reach.spoiled.search(root):
             return _spoiled(root)
-        waiting.append(view.real(root))
+        if root == "/dev/stdin":
+            return Finding(Effect.READ, "searches its input, which could be any folder", Ruling.ASK, Risk.MEDIUM)
+        waiting += [view.real(root)] if root != PIPE else []
     seen = set()
     while waiting:
         top = waiting.pop()

@@ -45,7 +45,7 @@ def judge_reader(name: str, reader: Reader, words: list[str], step: Step) -> Nam
         given.doubt = "a further argument, which it may write to"
     if reader.shape and not all(is_certain(word) and re.fullmatch(reader.shape, word, re.DOTALL) for word in operands):
         given.doubt = f"{shown(*operands)}, which is not known to be harmless"
-    if reader.refuses and (odd := [word for word in words if re.fullmatch(reader.refuses, word, re.DOTALL)]):
+    if reader.refuses and (odd := list(filter(re.compile(reader.refuses, re.DOTALL).fullmatch, words))):
         given.doubt = f"{shown(*odd)}, which it may read in more than one way"
 
     walks = reader.walks == "*" or given.has(reader.walks)

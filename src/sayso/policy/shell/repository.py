@@ -71,6 +71,8 @@ class Repository(Struct, frozen=True):
         for setting in settings:
             if re.match(_DANGEROUS, setting) and not re.fullmatch(_HARMLESS, setting):
                 return f"whose own settings can make it run or read something else ({setting.partition('=')[0]})"
+        if any(setting.startswith("credential.") for setting in settings) and self.is_partial():
+            return "that fetches files as it needs them, with a credential helper of its own"
         tree = self.setting("core.worktree")
         if tree is not None and os.path.realpath(os.path.join(self.git_dir, tree)) != self.top:
             return "whose own settings move its working folder (core.worktree)"

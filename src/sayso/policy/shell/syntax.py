@@ -144,7 +144,7 @@ class _Reader(Lexer):
         return found
 
     def _skip_gap(self, builder: "_Builder") -> None:
-        while self.at < len(self.source) and self.source[self.at] in " \t\n\\#":
+        while self.source.startswith((" ", "\t", "\n", "\\", "#"), self.at):
             self.skip_blanks()
             if self.source.startswith("#", self.at):
                 end = self.source.find("\n", self.at)

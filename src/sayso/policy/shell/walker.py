@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.policy.findings import Finding, Unknown
-from sayso.policy.paths import View
+from sayso.policy.paths import PIPE, View
 from sayso.policy.shell.builtins import STATEFUL
 from sayso.policy.shell.commands import judge_command
 from sayso.policy.shell.expansion import expand, value_of
@@ -110,14 +110,15 @@ class Walker:
 
     def _pipeline(self, pipeline: Pipeline, scope: Scope) -> _Outcome:
         last = _Outcome(scope, scope)
+        first, *others = scope.folders
         for number, stage in enumerate(pipeline.stages):
             if isinstance(stage, Block):
                 after = self._block(stage, scope)
                 last = _Outcome(after, after)
             else:
-                outcomes = [self._command(stage, scope, folder, number > 0, last.output) for folder in scope.folders]
-                last = outcomes[0]
-                for other in outcomes[1:]:
+                names, last = last.output, self._command(stage, scope, first, number > 0, last.output)
+                for folder in others:
+                    other = self._command(stage, scope, folder, number > 0, names)
                     last = _Outcome(last.success | other.success, last.failure | other.failure)
         if len(pipeline.stages) > 1:  # each stage has a shell of its own, except that zsh keeps the last
             after = scope | last.success | last.failure
@@ -304,8 +305,6 @@ class Walker:
                     here.note(Finding(Effect.SEND, "contacts the network", uncontainable=True))
                 elif operator == "<":
                     here.read(path)
-                    if os.path.isdir(here.view.real(path)):
-                        here.opaque("opens a folder as its input")  # /dev/stdin would then lead into it
                 elif operator != ">&" or path not in ("1", "2"):
                     here.overwrite(path)
         return untouched
@@ -345,7 +344,7 @@ class Walker:
         else:
             names = self._script(hole.script, scope).output
         if hole.as_file:
-            return "/dev/stdin"
+            return PIPE
         if names and names.separator == "\n":
             return Found("a list of files", names, "globs")
         match hole.script:
