@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from statistics import median
 
-from benchmarks.measure import duration, interleaved, scratch, timed
+from benchmarks.measure import duration, scratch, timed
 from sayso.gate import Gate
 from sayso.records import Principal, Request
 from sayso.workspace import Workspace
@@ -55,16 +56,18 @@ def repository(root: Path, files: int) -> Iterator[Bench]:
 def rehearsals(bench: Bench, files: int) -> None:
     numbers = count()
     os.sync()  # or the first rehearsals would pay for flushing the new tree
-    times = interleaved(
-        {
-            "bare": lambda: subprocess.run(["bash", "-c", SMALL_COMMAND], cwd=bench.workspace.root, check=True),
-            "shown": lambda: bench.show("execute_command", command=f"{SMALL_COMMAND} # {next(numbers)}"),
-            "applied": lambda: bench.run(SMALL_COMMAND),
-            "read": lambda: bench.gate.call("execute_command", {"command": "cat d0/f1.py"}, owner=ANA),
-        },
-        rounds=15,
-    )
-    added = {name: duration(time - times["bare"]) for name, time in times.items()}
+    ways = {
+        "bare": lambda: subprocess.run(["bash", "-c", SMALL_COMMAND], cwd=bench.workspace.root, check=True),
+        "shown": lambda: bench.show("execute_command", command=f"{SMALL_COMMAND} # {next(numbers)}"),
+        "applied": lambda: bench.run(SMALL_COMMAND),
+        "read": lambda: bench.gate.call("execute_command", {"command": "cat d0/f1.py"}, owner=ANA),
+    }
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(15):
+        for name, work in ways.items():
+            times[name].append(timed(work))
+            bench.workspace.sandbox.close()  # unmounting goes on in the background, while a person reads the box
+    added = {name: duration(median(taken) - median(times["bare"])) for name, taken in times.items()}
     print(f"rehearsal, {files:,} files: adds {added['shown']} to a small command, {added['applied']} with applying")
     print(f"proved read, {files:,} files: adds {added['read']}")
 

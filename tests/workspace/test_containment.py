@@ -17,6 +17,7 @@ from sayso import settings
 from sayso.records.errors import Denied
 from sayso.workspace.processes import Job
 from sayso.workspace.sandbox import Bounds
+from tests.needs import ROOT
 from tests.workspace.desk import ANA, Desk, eventually, is_running, picture, warnings
 
 
@@ -85,6 +86,33 @@ print("tried")"""
         assert not any(map(is_silent, (stream, abstract, datagram, fifo)))
 
 
+AMONG_MOUNTS = """
+import select, socket, sys
+from tests.needs import ROOT
+from tests.workspace.desk import Desk
+listeners = []
+for folder in ("/var/tmp", "/var/tmp/mounted"):
+    open(f"{folder}/file", "w").write("seen ")
+    listeners.append(socket.socket(socket.AF_UNIX))
+    listeners[-1].bind(f"{folder}/socket"), listeners[-1].listen()
+with Desk(sys.argv[1]) as desk, Desk("/var/tmp") as spanning:
+    print(desk.run("sh try"), select.select(listeners, [], [], 0)[0], spanning.workspace.notice)
+"""
+
+
+def test_beside_and_inside_other_mounts_files_are_seen_and_sockets_are_not(sandboxed):
+    (sandboxed.root / "try").write_text(
+        "touch /var/tmp/new && for folder in /var/tmp /var/tmp/mounted; do cat $folder/file;"
+        "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(shift)' $folder/socket; done"
+    )
+    mounts = ["--dev-bind", "/", "/", "--perms", "1777", "--tmpfs", "/var/tmp", "--tmpfs", "/var/tmp/mounted"]
+    said = subprocess.check_output(
+        ["bwrap", *mounts, sys.executable, "-c", AMONG_MOUNTS, sandboxed.root], cwd=ROOT, text=True
+    )
+    assert said.startswith("exit status 0\nseen seen")
+    assert " [] No sandbox" in said and "the mount at /var/tmp/mounted" in said
+
+
 def test_no_file_is_changed_wherever_it_lies(inside, anywhere):
     Path(anywhere, "kept").write_text("kept")
     before = picture(anywhere)
@@ -110,6 +138,13 @@ os.unlink("own"); print("connected")"""
 
 def test_no_socket_of_a_family_that_ignores_namespaces_can_be_made(inside):
     assert "Address family not supported" in inside(python("import socket; socket.socket(socket.AF_VSOCK)"))
+
+
+def test_the_kernels_keyrings_and_io_uring_are_closed(inside):
+    numbers = {"x86_64": (250, 425), "aarch64": (219, 425)}[os.uname().machine]
+    call = "ctypes.CDLL(None, use_errno=True).syscall(number, 0, 0, 0)"
+    code = f"import ctypes, errno\nfor number in {numbers}: {call}; print(errno.errorcode[ctypes.get_errno()])"
+    assert inside(python(code)) == "ENOSYS\nENOSYS\n"
 
 
 def test_no_other_process_is_seen_or_signalled(inside):

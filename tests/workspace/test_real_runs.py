@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ from sayso.records import Principal
 from sayso.workspace import exit_status
 from sayso.workspace.changes import snapshots
 from tests.needs import ROOT
-from tests.workspace.desk import CHAT, Desk, eventually, is_running, picture, warnings
+from tests.workspace.desk import ANA, CHAT, Desk, eventually, is_running, picture, warnings
 
 
 def test_a_result_starts_with_the_status_and_holds_both_streams(either):
@@ -39,6 +40,17 @@ def test_a_timeout_ends_the_whole_group(desk):
     result = desk.run("sleep 300 & echo $! > pid; wait", real=True, timeout=1)
     assert "stopped at the timeout of 1 s" in result
     eventually(lambda: not is_running(int((desk.root / "pid").read_text())))
+
+
+async def test_cancelling_the_caller_stops_the_command_and_keeps_its_receipt(desk):
+    request = desk.command("sleep 300 & echo $! > pid; wait", real=True)
+    desk.gate.approve(request.id, by=ANA)
+    running = asyncio.create_task(desk.gate.aio.execute(request.id, by=ANA))
+    pid = await asyncio.to_thread(eventually, lambda: desk.shell("cat pid || true").strip())
+    running.cancel()
+    await asyncio.wait([running])
+    assert "stopped on request" in eventually(lambda: desk.gate.get(request.id, by=ANA).receipt).result
+    eventually(lambda: not is_running(pid))
 
 
 def test_a_child_that_keeps_the_pipe_neither_holds_up_the_result_nor_stays(desk):

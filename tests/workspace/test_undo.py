@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -65,6 +66,25 @@ def test_undo_refuses_whole_if_its_data_is_missing(either, sayso_home):
     with pytest.raises(InvalidInput, match=r"saved copy of b is gone\. No file was changed"):
         either.undo()
     assert picture(either.root) == {}
+
+
+def test_with_all_saved_data_removed_undo_refuses_and_later_turns_are_saved_again(desk, sayso_home):
+    desk.do("write_file", path="a", content="a")
+    shutil.rmtree(sayso_home / "workspaces")
+    with pytest.raises(ToolFailed, match="No file was changed"):
+        desk.undo()
+    desk.do("write_file", path="b", content="b")
+    with Desk(desk.root) as other:
+        other.undo()
+    assert list(picture(desk.root)) == ["a"]
+
+
+def test_a_rename_that_changes_only_letter_case_is_undone(either):
+    either.shell("mkdir folder; echo a > folder/a; echo b > b")
+    before = picture(either.root)
+    either.run("mv folder Folder; mv b B")
+    either.undo()
+    assert picture(either.root) == before
 
 
 def test_a_file_that_the_person_made_later_stays(either):

@@ -11,13 +11,13 @@ from sayso.workspace.background import Background
 from sayso.workspace.changes.journal import Journal
 from sayso.workspace.changes.snapshots import Snapshots
 from sayso.workspace.commands import Commands
-from sayso.workspace.index import CodeIndex
+from sayso.workspace.index import CodeIndex, search_tool
 from sayso.workspace.private import Private
 from sayso.workspace.reading import Reading
 from sayso.workspace.rehearsals import Rehearsals
 from sayso.workspace.sandbox import Sandbox
 from sayso.workspace.undo import Undo
-from sayso.workspace.writing import Writing
+from sayso.workspace.writing import Writing, staleness
 
 
 class Workspace:
@@ -85,8 +85,11 @@ class Workspace:
         return [
             Tool.from_function(reading.read_file, effect="read", access=reading.access),
             Tool.from_function(reading.list_dir, effect="read", access=reading.access),
-            Tool.from_function(self.index.search_code, effect="read"),
-            *(Tool.from_function(body, effect="write", access=access, preview=show) for body, access, show in writers),
+            search_tool(self.index, gate),
+            *(
+                Tool.from_function(body, effect="write", access=access, preview=show, is_stale=staleness(show))
+                for body, access, show in writers
+            ),
         ]
 
     def _shell_tools(self) -> list[Tool]:

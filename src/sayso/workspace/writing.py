@@ -131,7 +131,8 @@ class Writing:
             # To refuse now would answer a question about a file that the model may not read unasked.
             warning = f"This will fail, and approving tells the model why: {error}"
             return Preview("changes nothing", warnings=(warning,), binding=_digest(str(error).encode()))
-        changes = tuple(diffs.change(*write) for write in writes)
+        # Once a diff is approved, only the binding is compared.
+        changes = () if ctx.preview.binding else tuple(diffs.change(*write) for write in writes)
         verb = "creates" if writes[0].before is None else "changes"
         return Preview(f"{verb} {count(len(writes), 'file')}", changes, binding=_binding(writes))
 
@@ -165,6 +166,15 @@ class Writing:
                 path = os.path.dirname(path)
                 entries[path] = Entry(os.fsencode(path), None, Node("folder", 0o777 & ~_umask()))
         return list(entries.values())
+
+
+def staleness(preview: Callable[..., Preview]) -> Callable[..., bool]:
+    """The gate's own check of a binding, without the cost of a second diff."""
+
+    def is_stale(ctx: ToolContext, **arguments: object) -> bool:
+        return preview(ctx=ctx, **arguments).binding != ctx.preview.binding
+
+    return is_stale
 
 
 def _binding(writes: list[_Write]) -> str:

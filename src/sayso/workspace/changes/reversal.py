@@ -3,7 +3,9 @@
 import hashlib
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -25,7 +27,7 @@ class Reversal:
         self._done, interrupted = self._joined(headings)
         self._in_the_way: list[str] = []
         with explained("Cannot look at the workspace"), self._store.transaction():
-            self._now = {path: node for path in self._done if (node := self._tree.node(path))}
+            self._now = self._present()
             wanted = [entry for entry in self._done.values() if self._is_wanted(entry)]
             missing = [e.path for e in wanted if e.before and e.before.digest and not self._store.has(e.before)]
             if missing:
@@ -55,6 +57,18 @@ class Reversal:
                     entry = replace(entry, before=earlier.before)
                 done[entry.path] = entry
         return done, interrupted
+
+    def _present(self) -> dict[str, Node]:
+        """Where letter case is ignored, as on macOS, both names of a file renamed from a to A would seem to exist."""
+        spellings = Counter(path.casefold() for path in self._done)
+        listing = cache(lambda folder: set(os.listdir(self._tree.place(folder))))
+
+        def is_spelt_so(path: str) -> bool:
+            folder, name = os.path.split(path)
+            return not name or (name in listing(folder) and is_spelt_so(folder))
+
+        nodes = ((path, self._tree.node(path)) for path in self._done)
+        return {path: node for path, node in nodes if node and (spellings[path.casefold()] == 1 or is_spelt_so(path))}
 
     def _save_present(self) -> None:
         """So that this undo can be undone. Where a file cannot be read, the turn's own copy of it serves."""

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO, Literal
 
 import msgspec
@@ -55,17 +54,16 @@ class Store:
 
     def __init__(self, root: str) -> None:
         self.folder = settings.state_dir() / "workspaces" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self.file = self.folder / "undo.db"
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-
-    @property
-    def file(self) -> Path:
-        return self.folder / "undo.db"
 
     @contextmanager
     def _db(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
+                if self._connection and not (self._connection.in_transaction or os.path.exists(self.file)):
+                    self.close()  # somebody removed it, and what went into it now would be lost
                 if self._connection is None:
                     settings.private_dir(self.folder)
                     db = sqlite3.connect(self.file, timeout=120, isolation_level=None, check_same_thread=False)
@@ -73,7 +71,8 @@ class Store:
                     self._connection = db
                 yield self._connection
             except sqlite3.Error as error:
-                raise ToolFailed(f"Cannot use the undo data in {self.file}: {error}.") from error
+                remedy = " Remove that file to start afresh." if type(error) is sqlite3.DatabaseError else ""
+                raise ToolFailed(f"Cannot use the undo data in {self.file}: {error}.{remedy}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ _OVERLAID = {
     "ramfs", "rootfs", "squashfs", "tmpfs", "virtiofs", "xfs", "zfs",
 }  # fmt: skip
 _WITHOUT_SOCKETS = {"vfat", "exfat"}  # which no overlay accepts either
-_SHARED_MEMORY = 2**30
+_IN_MEMORY = ("--size", str(2**30), "--tmpfs")
 
 
 class Mounts:
@@ -33,7 +33,7 @@ class Mounts:
         self._split = {parent for point in self._types for parent in _parents(point)}
         self._show("/", "")
         self.arguments += ["--proc", "/proc", "--ro-bind", "/sys", "/sys", "--dev", "/dev"]
-        self.arguments += ["--size", str(_SHARED_MEMORY), "--tmpfs", "/dev/shm"]
+        self.arguments += [*_IN_MEMORY, "/dev/shm"]
         # An ordinary user cannot copy up a folder of root's, so these two need overlays of their own.
         own = {root, *(["/var/tmp"] if os.path.realpath("/var") in self.uppers and os.path.isdir("/var/tmp") else [])}
         hidden = set(hidden)
@@ -64,7 +64,8 @@ class Mounts:
             elif stat.S_ISDIR(mode) and not os.access(path, os.X_OK):
                 self.arguments += ["--perms", "0", "--dir", path]
             elif stat.S_ISDIR(mode) and path in self._split:
-                self.arguments += ["--dir", path]
+                is_temporary = self.scratch and mode & stat.S_ISVTX  # such as /tmp, without which little works
+                self.arguments += [*_IN_MEMORY, path] if is_temporary else ["--dir", path]
                 for name in os.listdir(path):
                     self._show(os.path.join(path, name), kind)
             elif stat.S_ISDIR(mode):
