@@ -62,7 +62,7 @@ def main() -> None:
         print(f"search, keywords: building the index of {summary.chunks:,} chunks: {duration(built)}")
         ask(index, options.package, "keywords")
         edit(index, "keywords")
-        scan = timed(partial(index.search_code, "no such text", "exact"))
+        scan = timed(partial(index.report, "no such text", "exact"))
         print(f"search, exact: text that is nowhere: {duration(scan)}")
         if options.embed:
             del os.environ["SAYSO_EMBEDDINGS"]

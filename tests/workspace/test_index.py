@@ -12,6 +12,7 @@ from sayso.gate import callers
 from sayso.search.embeddings import Embedder
 from sayso.workspace.index import CodeIndex
 from tests.search.embeddings import use_the_model
+from tests.workspace.desk import Desk
 
 MODES = ("ranked", "exact", "regex")
 SHOP = {
@@ -48,9 +49,7 @@ def index(tmp_path, monkeypatch):
 def test_words_find_an_identifier_or_a_path_with_its_lines(index, query):
     [hit] = index.search(query)
     assert (hit.path, hit.start, hit.end) == ("billing/invoices.py", 1, 4)
-    assert index.search_code(query).startswith(
-        "billing/invoices.py:1-4\n     1  import os\n     3  def sendInvoiceEmail"
-    )
+    assert index.report(query).startswith("billing/invoices.py:1-4\n     1  import os\n     3  def sendInvoiceEmail")
 
 
 @pytest.mark.parametrize("query", ["check_password", "who calls check_password()"])
@@ -92,19 +91,55 @@ def test_secret_ignored_and_outside_files_are_never_shown_or_stored(index, mode,
         (index.root / name).symlink_to(target)
     os.mkfifo(index.root / "pipe")
     index.refresh()
-    found = index.search_code("needle", mode)
+    found = index.report("needle", mode)
     assert ".github/ci.yml:1" in found and "hunter2" not in found
     assert b"needle" in stored(sayso_home) and b"hunter2" not in stored(sayso_home)
-    assert index.search_code("needle", mode, path=".env") == "No matches."
+    assert index.report("needle", mode, path=".env") == "No matches."
     for path in ("folder", "..", "/", "missing", "\0"):
         with pytest.raises(ToolFailed, match="inside the workspace"):
-            index.search_code("needle", mode, path=path)
+            index.report("needle", mode, path=path)
+
+
+@pytest.mark.parametrize("folder", ["", "sub/"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("latin-1"),
+        lambda text: text.replace("\n", "\r\n").encode("latin-1"),
+    ],
+)
+def test_a_gitignore_counts_in_full_however_it_was_saved(index, folder, save):
+    shown, hidden = ["a/build/b", "keep.log", "plain"], ["first", "build/b", "a/b.log", "x y"]
+    write(index.root, {folder + path: "needle" for path in shown + hidden})
+    write(index.root, {f"{folder}.gitignore": save("first\n# café\n\n[z-a]\n/build/\n*.log \n!keep.log\nx y\n")})
+    assert sorted(paths(index, "needle")) == [folder + path for path in shown]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("verdict", ["deny", "ask"])
+@pytest.mark.parametrize("tool", ["read_file", "search_code", "*"])
+def test_a_rule_on_reading_a_file_keeps_it_out_of_a_search(index, mode, verdict, tool):
+    rule = f'[[rule]]\ntool = "{tool}"\nwhen = "args.path.startsWith(\'hr\')"\nverdict = "{verdict}"\n'
+    write(index.root, {"sayso.toml": rule, "hr/pay.txt": "needle hunter2\n", "z.txt": "a needle among other words\n"})
+    with Desk(index.root) as desk:
+        found = desk.do("search_code", query="needle", mode=mode, limit=1)
+        assert found.startswith("z.txt:1") and "hr" not in found and "more" not in found
+        assert desk.do("search_code", query="hunter2", mode=mode) == desk.do("search_code", query="qqq", mode=mode)
+
+
+def test_approving_a_search_shows_the_files_of_the_rule_that_asked_and_no_others(index):
+    rules = '[[rule]]\nverdict = "ask"\n[[rule]]\ntool = "read_file"\nwhen = "args.path == \'b\'"\nverdict = "ask"\n'
+    write(index.root, {"sayso.toml": rules, "a": "needle\n", "b": "needle\n"})
+    with Desk(index.root) as desk:
+        assert desk.do("search_code", query="needle", mode="exact") == "a:1: needle"
 
 
 def test_sayso_s_own_state_is_not_searched_when_it_lies_in_the_workspace(index, monkeypatch):
     monkeypatch.setenv("SAYSO_HOME", str(index.root / "state"))
     write(index.root, {"state/undo/copy": "needle"})
-    assert index.search_code("needle") == index.search_code("needle", "exact") == "No matches."
+    assert index.report("needle") == index.report("needle", "exact") == "No matches."
 
 
 def test_binary_huge_and_undecodable_files_are_left_out_and_counted(index):
@@ -113,51 +148,51 @@ def test_binary_huge_and_undecodable_files_are_left_out_and_counted(index):
         "Indexed 3 files by keyword. Left out: 1 binary, 1 huge, 1 undecodable. SAYSO_EMBEDDINGS is off."
     )
     assert paths(index, "needle") == []
-    assert index.search_code("needle caf", "exact") == "old.txt:1: needle caf\ufffd"
+    assert index.report("needle caf", "exact") == "old.txt:1: needle caf\ufffd"
 
 
 def test_a_file_whose_name_is_not_text_does_not_stop_a_search(index):
     write(index.root, {os.fsdecode(b"caf\xe9.py"): "needle\n"})
     assert paths(index, "shrink") == ["images.py"]
-    assert index.search_code("shrink", "exact").startswith("images.py:1")
+    assert index.report("shrink", "exact").startswith("images.py:1")
 
 
 @pytest.mark.parametrize(
     ("mode", "query"), [("ranked", "shrink"), ("exact", "photo):\n  "), ("regex", r"^def shr.*:$")]
 )
 def test_crlf_and_a_byte_order_mark_change_nothing(index, mode, query):
-    clean = index.search_code(query, mode)
+    clean = index.report(query, mode)
     write(index.root, {"images.py": "\ufeff" + SHOP["images.py"].replace("\n", "\r\n")})
-    assert index.search_code(query, mode) == clean != "No matches."
+    assert index.report(query, mode) == clean != "No matches."
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_path_narrows_the_search(index, mode):
     write(index.root, {"billing2/more.py": "import sys\n"})
-    found = index.search_code("import", mode, path="billing/")
+    found = index.report("import", mode, path="billing/")
     assert "billing/invoices.py" in found and "billing2" not in found
 
 
 def test_exact_search_takes_text_as_it_is_and_says_when_there_is_more(index):
-    assert index.search_code("resize(64", "exact") == "images.py:2:     return photo.resize(64, 64)"
-    assert index.search_code("re.ize", "exact") == "No matches."
-    assert index.search_code("^", "regex", path="auth.py").count("auth.py") == 2
-    *lines, last = index.search_code("return", "exact", limit=2).split("\n")
+    assert index.report("resize(64", "exact") == "images.py:2:     return photo.resize(64, 64)"
+    assert index.report("re.ize", "exact") == "No matches."
+    assert index.report("^", "regex", path="auth.py").count("auth.py") == 2
+    *lines, last = index.report("return", "exact", limit=2).split("\n")
     assert [line.split(": ")[0] for line in lines] == ["auth.py:2", "billing/invoices.py:4"] and "more" in last
 
 
 def test_a_long_line_is_cut_round_its_match(index):
     write(index.root, {"min.js": "x" * 90_000 + " needle " + "y" * 90_000})
-    found = index.search_code("needle", "exact")
+    found = index.report("needle", "exact")
     assert "x needle y" in found and len(found) < 400
-    assert len(index.search_code("needle")) < 400
+    assert len(index.report("needle")) < 400
 
 
 def test_a_bad_pattern_is_explained_and_a_hard_one_ends(index):
     with pytest.raises(ToolFailed, match=r"missing \): \(a"):
-        index.search_code("(a", "regex")
+        index.report("(a", "regex")
     write(index.root, {"a.txt": "a" * 5000 + "!"})
-    assert index.search_code("^(a+)+$", "regex") == "No matches."
+    assert index.report("^(a+)+$", "regex") == "No matches."
 
 
 def test_interrupted_indexing_keeps_its_work(index):
@@ -179,7 +214,7 @@ def test_a_search_that_cannot_wait_for_the_whole_index_says_so_and_shows_nothing
     index.refresh()
     write(index.root, {f"many/{n:03}.py": "after" for n in range(60)})
     monkeypatch.setattr("sayso.workspace.index.index._PATIENCE_SECONDS", 0)
-    found = index.search_code("before")
+    found = index.report("before")
     assert found.startswith("No matches.") and "not indexed yet" in found
 
 
@@ -188,7 +223,7 @@ def test_a_search_ends_when_the_gate_asks_its_tool_to_stop(index, mode):
     caller = callers.Caller()
     caller.stop()
     with pytest.raises(ToolFailed, match="stopped"):
-        callers.in_thread(lambda: index.search_code("password", mode), caller).result()
+        callers.in_thread(lambda: index.report("password", mode), caller).result()
 
 
 def test_searches_from_many_threads_and_indexes_agree(index):

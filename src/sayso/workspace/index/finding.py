@@ -1,8 +1,9 @@
 """Which chunks answer a query, and in what order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import islice
 
 from sayso.records.errors import SetupError
 from sayso.search.embeddings import embedder
@@ -16,8 +17,8 @@ _REPEAT = 0.6  # what each further hit in one file is worth
 _DEFINITION = 2.0  # more than words, meaning and support together can give
 
 
-def find(store: Store, query: str, under: str, limit: int, *, without: Container[str], by_meaning: bool) -> list[Hit]:
-    """The best chunks under a path, from any file but those in `without`."""
+def find(store: Store, query: str, under: str, limit: int, shown: Callable[[str], bool], by_meaning: bool) -> list[Hit]:
+    """The best chunks under a path, from the files that may be shown."""
     closeness = {}
     if by_meaning and (vectors := store.vectors(under)):
         with suppress(SetupError):
@@ -28,7 +29,8 @@ def find(store: Store, query: str, under: str, limit: int, *, without: Container
         scores[id] = scores.get(id, 0) + _DEFINITION
     places = store.places(scores)
     hits = []
-    for id in _best_first(scores, {id: path for id, (path, _) in places.items() if path not in without})[:limit]:
+    ranked = _best_first(scores, {id: path for id, (path, _) in places.items()})
+    for id in islice((id for id in ranked if shown(places[id][0])), limit):
         (path, start), text = places[id], store.text(id)
         hits.append(Hit(path, start, start + text.count("\n"), text))
     return hits

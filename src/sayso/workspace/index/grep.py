@@ -1,6 +1,6 @@
 """Exact and regular-expression search, straight from the files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import re2
@@ -12,7 +12,7 @@ _MOST_BYTES = 32 * 2**20
 _MARGIN = 120
 
 
-def grep(root: Path, pattern: str, *, regex: bool, under: str) -> Iterator[str]:
+def grep(root: Path, pattern: str, *, regex: bool, under: str, shown: Callable[[str], bool]) -> Iterator[str]:
     """A `path:number: line` for each line on which a match starts. RE2 takes linear time, whatever a model writes."""
     options = re2.Options()
     options.log_errors = False
@@ -28,8 +28,10 @@ def grep(root: Path, pattern: str, *, regex: bool, under: str) -> Iterator[str]:
         try:
             data = read(root / path, _MOST_BYTES)
         except LeftOut as why:
-            if str(why) != "binary":
+            if str(why) != "binary" and shown(path):
                 yield f"{path}: not searched ({why})"
+            continue
+        if not (compiled.search(data) and shown(path)):
             continue
         number, start, position = 1, 0, 0
         while position < len(data) and (found := compiled.search(data, position)):

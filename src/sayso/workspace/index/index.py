@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -21,9 +21,15 @@ from sayso.workspace.index.results import Hit, Summary
 from sayso.workspace.index.store import VERSION, Store
 from sayso.workspace.index.upkeep import Progress, embed, quietly, update
 
+Mode = Literal["ranked", "exact", "regex"]
+
 _MOST_RESULTS = 200
 _PATIENCE_SECONDS = 15.0  # how long a search waits for a first index of a very large workspace
 _ENOUGH_VECTORS = 0.9  # with fewer, meaning would favour whichever files happened to be done first
+
+
+def _any_file(path: str) -> bool:
+    return True
 
 
 class CodeIndex:
@@ -57,26 +63,27 @@ class CodeIndex:
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
         """The best chunks of the files as they are now. Vectors are made in the background, never waited for."""
-        return self._search(query, limit, "")[0]
+        return self._search(query, limit, "", _any_file)[0]
 
-    def search_code(
-        self, query: str, mode: Literal["ranked", "exact", "regex"] = "ranked", path: str = ".", limit: int = 0
+    def report(
+        self,
+        query: str,
+        mode: Mode = "ranked",
+        path: str = ".",
+        limit: int = 0,
+        shown: Callable[[str], bool] = _any_file,
     ) -> str:
-        """Search the workspace's files, or those under `path`. Gives paths and line numbers.
-
-        Mode "ranked" takes plain words or identifiers and finds the most relevant code. Modes "exact" (case-sensitive
-        text) and "regex" (RE2 syntax) list every matching line. Ignored, binary and secret files are not searched.
-        """
+        """A search as a model reads it. Nothing in it tells whether a file that is not to be `shown` matched."""
         if not query:
             raise ToolFailed("The query is empty.")
         under, limit = self._relative(path), max(0, min(limit, _MOST_RESULTS))
         if mode == "ranked":
-            hits, waiting = self._search(query, limit or 8, under)
+            hits, waiting = self._search(query, limit or 8, under, shown)
             found = [hit.excerpt(query) for hit in hits] or ["No matches."]
             if waiting:
                 found.append(f"[{waiting:,} files are not indexed yet. Search again, or use an exact search.]")
             return "\n\n".join(found)
-        lines = grep(self.root, query, regex=mode == "regex", under=under)
+        lines = grep(self.root, query, regex=mode == "regex", under=under, shown=shown)
         found = list(islice(lines, limit or 50))
         if next(lines, None):
             found.append(f"[There are more. Narrow the search, or raise the limit to at most {_MOST_RESULTS}.]")
@@ -97,13 +104,14 @@ class CodeIndex:
             raise ToolFailed(f"{path!r} is not a file or folder inside the workspace.") from None
         return "/".join(under.parts)
 
-    def _search(self, query: str, limit: int, under: str) -> tuple[list[Hit], int]:
+    def _search(self, query: str, limit: int, under: str, shown: Callable[[str], bool]) -> tuple[list[Hit], int]:
         with self._store(self._file()) as store:
             with self._updating:
                 waiting = update(store, self.root, deadline=time.monotonic() + _PATIENCE_SECONDS)
             with store.transaction(writing=False):
                 total, embedded = store.counts()
-                hits = find(store, query, under, limit, without=waiting, by_meaning=embedded > total * _ENOUGH_VECTORS)
+                by_meaning = embedded > total * _ENOUGH_VECTORS
+                hits = find(store, query, under, limit, lambda path: path not in waiting and shown(path), by_meaning)
         if embedded < total:
             self._embed_in_background()
         return hits, len(waiting)
