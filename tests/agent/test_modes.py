@@ -4,7 +4,7 @@ import pytest
 
 from sayso import Agent, Preview
 from sayso.agent.events import PlanProgress
-from sayso.records.errors import SetupError
+from sayso.records.errors import Conflict, SetupError
 from sayso.records.messages import ToolCall
 from sayso.testing import ScriptedModel, call
 from tests.agent.world import Person, echo, pay, plan, results, until
@@ -273,7 +273,7 @@ async def test_a_child_has_no_tool_that_its_parent_lacks(world, ana):
 
 def test_a_child_needs_the_same_gate_and_a_name_of_its_own(world):
     gate = world.gate()
-    for child in (world.agent(name="clerk"), world.agent(gate=gate, name="pay"), world.agent(gate=gate, name="a b")):
+    for child in (world.agent(name="clerk"), world.agent(gate=gate, name="pay")):
         with pytest.raises(SetupError):
             world.agent(gate=gate, agents=[child])
 
@@ -283,3 +283,54 @@ def test_an_applications_tool_is_never_taken_for_the_acceptance_of_a_plan(world)
     gate.tool(name="run_plan", effect="draft")(lambda: "")
     with pytest.raises(SetupError, match="run_plan"):
         world.agent(gate=gate)
+
+
+def manager_of(world, *script, asks="clerk", **child):
+    gate = world.gate()
+    clerk = world.agent(*script, gate=gate, **{"name": "clerk"} | child)
+    return Agent(ScriptedModel(call(asks, task="Do it"), echo), gate, agents=[clerk], workspace=world.folder)
+
+
+async def test_an_agent_whose_name_no_provider_takes_is_still_a_tool(world, ana):
+    manager = manager_of(world, pay(), name="Payments clerk", asks="Payments_clerk")
+    assert (await manager.start("Go", owner=ana)).pending[0].origin.agents == ("agent", "Payments clerk")
+
+
+async def test_a_tool_added_later_does_not_share_a_childs_name(world, ana):
+    manager = manager_of(world, "Done")
+    manager.gate.tool(name="clerk", effect="read")(lambda: "")
+    with pytest.raises(SetupError, match="clerk"):
+        await manager.start("Go", owner=ana)
+
+
+async def test_a_childs_new_version_is_a_new_version_of_the_run(world, ana):
+    run = await manager_of(world, pay(), echo).start("Go", owner=ana)
+    with pytest.raises(Conflict, match="clerk 2"):
+        await manager_of(world, pay(), echo, version="2").resume(run.id, by=ana)
+
+
+async def test_a_child_saves_no_fact_to_a_workspace_that_is_not_its_own(world, ana):
+    script = call("remember", fact="Likes tea"), echo
+    assert (await manager_of(world, *script, workspace=world.folder).start("Go", owner=ana)).pending
+    run = await manager_of(world, *script, workspace=world.folder / "other").start("Go", owner=ana)
+    assert "no tool 'remember'" in run.answer
+
+
+async def test_a_child_that_is_gone_at_a_resume_leaves_no_request_open_and_no_effect_untold(world, ana):
+    manager = manager_of(world, call("restart"), pay())
+    run = await manager.start("Go", owner=ana)
+    run = await Agent(manager.model, manager.gate, workspace=world.folder).resume(run.id, by=ana)
+    assert "restart({})" in run.answer and manager.gate.pending(by=ana) == []
+
+
+async def test_a_reviewer_cannot_start_a_step_that_a_rejection_holds_back(world, ana):
+    back = call("send_back", steps=[{"id": "b", "feedback": "Do it anyway"}])
+    parts = {"a": [pay(), "Refused"], "b_again": [call("restart"), "Done"], "reviewer": [back, echo]}
+    agent = world.agent(plan("a", "b a"), echo, parts=parts)
+    run = await agent.start("Go", owner=ana, mode="team", screen=Person(agent.gate, ana, "reject"))
+    assert world.effects == [] and "comes after 'a', which was not done" in run.answer
+
+
+async def test_a_failed_team_lists_the_requests_of_its_other_workers(world, ana):
+    run = await world.agent(plan("a", "b"), parts={"a": [pay()], "b": []}).start("Go", owner=ana, mode="team")
+    assert (run.state, [request.tool for request in run.pending]) == ("failed", ["pay"])

@@ -37,6 +37,7 @@ async def test_a_kill_inside_the_third_call_leaves_two_receipts_and_one_unknown(
 @pytest.mark.parametrize("story", ["at a box", "before the gate"])
 async def test_a_history_that_ends_in_an_unanswered_call_is_pending_and_resumes_at_once(world, ana, story):
     agent, run = killed(world, story, ana)
+    assert not Runs(agent.gate.ledger.db).is_held(run)
     run = await agent.resume(run.id, by=ana)
     assert [request.state for request in agent.gate.history(by=ana)] == ["pending"]
     assert (run.state, world.effects, world.turns) == ("paused", [], ["lead:0"])
@@ -181,3 +182,22 @@ async def test_pruning_keeps_runs_that_wait_and_the_receipts_of_those_that_go(st
     assert agent.gate.history(by=ana, run=done.id)[0].receipt.result == "did restart"
     agent.gate.approve(waiting.pending[0].id, by=ana)
     assert (await agent.resume(waiting.id, by=ana)).state == "done"
+
+
+@pytest.mark.parametrize(("first", "states"), [("halted", ["pending"]), ("lost", ["unknown", "pending"])])
+async def test_a_paused_run_lists_all_that_waits_for_a_person_whatever_paused_it(world, ana, first, states):
+    agent = world.agent([pay(first), pay("B")])
+    run = await agent.start("Pay", owner=ana)
+    agent.gate.approve(run.pending[0].id, by=ana)
+    if first == "halted":
+        agent.gate.halt(by=ana)
+    run = await agent.resume(run.id, by=ana)
+    assert [request.state for request in run.pending] == states
+    assert run.pending == (await agent.get(run.id, by=ana)).pending
+
+
+async def test_a_cancelled_run_still_lists_an_unknown_outcome(world, ana):
+    agent = world.agent(pay("lost"))
+    run = await agent.start("Pay", owner=ana, screen=Person(agent.gate, ana, "approve"))
+    for ended in (await agent.cancel(run.id, by=ana), await agent.resume(run.id, by=ana)):
+        assert (ended.state, ended.pending) == ("cancelled", run.pending)

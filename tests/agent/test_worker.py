@@ -102,3 +102,12 @@ async def test_resuming_at_an_unknown_outcome_asks_the_tools_reconciler(world, a
     run = await agent.start("Go", owner=ana)
     assert [request.state for request in run.pending] == ["unknown"]
     assert (await agent.resume(run.id, by=ana)).answer == "posted"
+
+
+async def test_a_worker_works_again_when_its_block_is_entered_again(world, ana):
+    agent, finished = world.agent(pay(), "Paid"), []
+    worker = agent.worker(on_finish=finished.append)
+    for number in range(2):
+        async with worker:
+            agent.gate.approve((await agent.start("Pay", owner=ana)).pending[0].id, by=ana)
+            assert (await until(lambda: finished[number:]))[0].answer == "Paid"  # noqa: B023

@@ -47,15 +47,17 @@ class Agent:
         lacks. Change `version` when paused runs must not simply go on. A `workspace` adds its AGENTS.md and memory.
         """
         self.model = models.load(model) if isinstance(model, str) else model
-        self.gate, self.name, self.description, self.version = gate, name, description, str(version)
+        self.gate, self.name, self.description = gate, name, description
         self.instructions = instructions
         self.tools = None if tools is None else (tools,) if isinstance(tools, str) else tuple(tools)
         self.agents = tuple(agents)
+        changed = ", ".join(f"{agent.name} {agent.version}" for agent in self.agents if agent.version != "1")
+        self.version = f"{version} ({changed})" if changed else str(version)  # a run holds its children's work too
         self.workspace = None if workspace is None else str(Path(workspace).resolve())
         self.memory = None if self.workspace is None else Memory(gate, self.workspace)
         self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
         self._logs = Logs()
-        self._check_agents()
+        self._children()  # a wrong setup fails now
         install(gate, plans.RUN_PLAN.name, plans.acceptance_tool)  # now, so that any process can amend a plan
         if self.memory:
             install(gate, REMEMBER, partial(remember_tool, gate))
@@ -114,7 +116,6 @@ class Agent:
 
     async def get(self, run_id: str, *, by: Principal) -> Run:
         """One of `by`'s runs as it stands, by its id or a unique prefix."""
-
         return await self.gate.aio.run(lambda: Calls(self.gate, self._runs.get(run_id, by=by)).with_pending())
 
     async def cancel(self, run_id: str, *, by: Principal) -> Run:
@@ -125,7 +126,7 @@ class Agent:
             try:
                 hold = self._runs.take(run, lease=self.gate.limits.lease_seconds, force=True)
             except InProgress:  # it has ended
-                return self._runs.get(run_id, by=by)
+                return Calls(self.gate, self._runs.get(run_id, by=by)).with_pending()
             return endings.end(self.gate, Journal(hold), RunState.CANCELLED, endings.CANCELLED)
 
         return await self.gate.aio.run(cancel)
@@ -157,16 +158,17 @@ class Agent:
     def _runs(self) -> Runs:
         return Runs(self.gate.ledger.db)
 
-    def _check_agents(self) -> None:
-        names = [agent.name for agent in self.agents]
+    def _children(self) -> dict[str, "Agent"]:
+        """By their names as tools, which hold only the characters that every provider takes."""
+        children: dict[str, Agent] = {}
         for agent in self.agents:
             if agent.gate is not self.gate:
                 raise SetupError(f"The agent {agent.name} must use the same gate as {self.name}, which calls it.")
-            taken = names.count(agent.name) > 1 or agent.name in self.gate.tools
-            if taken or not re.fullmatch(r"[\w-]{1,64}", agent.name, re.ASCII):
-                raise SetupError(
-                    f"As a tool, the agent {agent.name!r} needs a name of its own, of letters, digits, _ and -."
-                )
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", agent.name)[:64]
+            if not name or name in children or name in self.gate.tools:
+                raise SetupError(f"As a tool, the agent {agent.name!r} needs a name of its own: {name!r} is taken.")
+            children[name] = agent
+        return children
 
     def _role(self, allowed: Collection[str] | None = None) -> Role:
         """`allowed` are the tools of the agent that calls this one."""
@@ -177,14 +179,12 @@ class Agent:
         names = [name for name in listed if known[name].body and not isinstance(known[name], OwnTool)]
         names += [REMEMBER] if self.memory else []
         tools = {name: known[name] for name in names if allowed is None or name in allowed}
-        delegates = {
-            agent.name: modes.sub_agent(
-                agent.name,
-                agent.description or f"Hand a task to the agent {agent.name}, and get its answer.",
-                partial(agent._role, tools),
-            )
-            for agent in self.agents
-        }
+        delegates = {}
+        for name, agent in self._children().items():
+            # A fact is saved to the run's workspace, where a child of another would never recall it.
+            rights = tools.keys() - ({REMEMBER} if agent.workspace != self.workspace else set())
+            description = agent.description or f"Hand a task to the agent {agent.name}, and get its answer."
+            delegates[name] = modes.sub_agent(name, description, partial(agent._role, rights))
         instructions = f"{self.instructions}\n\n{self._notes}".strip()
         return Role(self.name, self.model, instructions, tools, delegates, self.memory)
 
@@ -193,6 +193,6 @@ class Agent:
             self.gate, run_id, by, self.name, self.version, self.workspace, accept_version=accept_version
         )
         if isinstance(taken, Run):
-            return taken
+            return Calls(self.gate, taken).with_pending()
         journal = Journal(taken, self._logs)
         return journal, journal.open()

@@ -183,6 +183,14 @@ class Calls:
         request = self.cancel(request, outcome.text)
         return outcome if request.state is State.CANCELLED else self.look_up(request)
 
+    def abandon(self, key: str, outcome: Outcome) -> Outcome:
+        """As `withdraw`, for a call that other agents may have worked on. It tells of the effects they had."""
+        for request in self.requests(*OPEN, beneath=key):
+            self.cancel(request, outcome.text)
+        outcome = self.withdraw(key, outcome)
+        started = self.requests(State.SUCCEEDED, State.RUNNING, State.UNKNOWN, beneath=key)
+        return Outcome(State.CANCELLED, wording.describe_cut_short(started)) if started else outcome
+
     def hold_back(self, key: str, refusals: set[State]) -> Outcome | None:
         """Withdraw an effect behind a refused call.
 
@@ -217,11 +225,16 @@ class Calls:
 
     def with_pending(self) -> Run:
         """The run, with the requests that now wait for a person."""
-        waiting = self.requests(State.PENDING, State.UNKNOWN)
-        return replace(self._run, pending=[request for request in waiting if not request.state.settled])
+        return replace(self._run, pending=[request for request in self.waiting() if not request.state.settled])
 
-    def requests(self, *states: State) -> list[Request]:
-        return self._load(self._runs.request_ids(self._run.id, states))
+    def waiting(self, *known: Request) -> list[Request]:
+        """All of the run's requests that need a person, oldest first, and those `known` just as they were read."""
+        rest = {request.id: request for request in known}
+        ids = self._runs.request_ids(self._run.id, (State.PENDING, State.UNKNOWN))
+        return [*(rest.pop(id, None) or self._gate.get(id, by=self._owner) for id in ids), *rest.values()]
+
+    def requests(self, *states: State, beneath: str = "") -> list[Request]:
+        return self._load(self._runs.request_ids(self._run.id, states, beneath and f"{beneath}/"))
 
     def _load(self, ids: Iterable[str]) -> list[Request]:
         return [self._gate.get(id, by=self._owner) for id in ids]

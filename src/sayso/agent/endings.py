@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from sayso.agent import wording
 from sayso.agent.calls import OPEN, Calls, Outcome
 from sayso.agent.journal import Journal
@@ -24,15 +26,13 @@ def end(gate: Gate, journal: Journal, state: RunState, reason: str) -> Run:
     calls = Calls(gate, journal.run)
     calls.cancel_all(reason)
     journal.save()
-    transcript, started = journal.open(), calls.requests(State.SUCCEEDED, State.RUNNING, State.UNKNOWN)
+    transcript = journal.open()
     for place, call in transcript.unanswered:
-        key = f"{journal.run.id}/{place}"
-        outcome = calls.withdraw(key, Outcome(State.CANCELLED, wording.ENDED))
-        beneath = [request for request in started if (request.key or "").startswith(f"{key}/")]
-        if beneath or (call.name == RUN_PLAN.name and outcome.state is State.SUCCEEDED):
-            outcome = Outcome(State.CANCELLED, wording.describe_cut_short(beneath))
+        outcome = calls.abandon(f"{journal.run.id}/{place}", Outcome(State.CANCELLED, wording.ENDED))
+        if call.name == RUN_PLAN.name and outcome.state is State.SUCCEEDED:  # accepted, and no more
+            outcome = Outcome(State.CANCELLED, wording.describe_cut_short([]))
         transcript.add(ToolResult(call.id, outcome.text, is_error=outcome.state is not State.SUCCEEDED))
-    return journal.release(state, error=reason)
+    return replace(journal.release(state, error=reason), pending=calls.with_pending().pending)
 
 
 def after_losing(gate: Gate, run: Run, loss: InProgress) -> Run:

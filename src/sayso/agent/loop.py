@@ -154,7 +154,7 @@ class Loop:
         self._show(events.CallStarted(self.agents, key, call.name, call.arguments))
         if call.name not in self.role.tools and call.name not in self.role.delegates:
             unknown = wording.describe_unknown_tool(call.name, [*self.role.tools, *self.role.delegates])
-            return await self._hop(calls.withdraw, key, Outcome(State.FAILED, unknown))
+            return await self._hop(calls.abandon, key, Outcome(State.FAILED, unknown))
         refusals = None if self._is_read(call) else self.transcript.turn_refusals
         if refusals and (held_back := await self._hop(calls.hold_back, key, refusals)):
             return held_back

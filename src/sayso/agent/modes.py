@@ -104,7 +104,7 @@ async def _run_team(role: Role, planner: Loop, key: str, call: ToolCall) -> Outc
     report = await schedule.run()
     plan = "\n".join(f"- {step.id}: {step.task}" for step in steps)
     brief = f"The task: {planner.shared.journal.run.task}\n\nThe plan:\n{plan}\n\n{report}"
-    send_back = Delegate(_SEND_BACK, partial(_send_back, worker, steps, report))
+    send_back = Delegate(_SEND_BACK, partial(_send_back, worker, steps, schedule.undone, report))
     reviewer = await planner.child(_reader(role, "reviewer", _REVIEWER, send_back), f"{key}/review", brief)
     verdict = await reviewer.run()
     reports = "\n\n".join([report, *_reworks(reviewer), f"The reviewer: {verdict}"])
@@ -112,7 +112,7 @@ async def _run_team(role: Role, planner: Loop, key: str, call: ToolCall) -> Outc
 
 
 async def _send_back(
-    worker: Role, steps: Sequence[Step], report: str, reviewer: Loop, key: str, call: ToolCall
+    worker: Role, steps: Sequence[Step], undone: set[str], report: str, reviewer: Loop, key: str, call: ToolCall
 ) -> Outcome:
     earlier = _reworks(reviewer)
     try:
@@ -121,6 +121,9 @@ async def _send_back(
         feedback = {item.id: item.feedback for item in parse(call.arguments, _Rework).steps}
         if missing := feedback.keys() - {step.id for step in steps}:
             raise InvalidInput(f"{min(missing)!r} is not a step of this plan.")
+        for step in steps:
+            if step.id in feedback and (unmet := undone.intersection(step.after) - feedback.keys()):
+                raise InvalidInput(f"Step {step.id!r} comes after {min(unmet)!r}, which was not done: send both.")
     except InvalidInput as error:
         return _invalid(error)
     so_far = "\n\n".join([report, *earlier])
@@ -168,7 +171,7 @@ def _bad_plan(planner: Loop, error: InvalidInput) -> Outcome:
 
 
 def _advice(planner: Loop, schedule: Schedule) -> str:
-    if schedule.complete or _plans_run(planner) + 1 >= _MAX_PLANS:
+    if not schedule.undone or _plans_run(planner) + 1 >= _MAX_PLANS:
         return ""
     return "\n\nIf work is left that can be done without what a person refused, you may plan just that anew."
 

@@ -28,8 +28,8 @@ class Schedule:
         self._room = asyncio.Semaphore(_SIDE_BY_SIDE)
 
     @property
-    def complete(self) -> bool:
-        return all(step.state == "done" for step in self._progress.values())
+    def undone(self) -> set[str]:
+        return {step.id for step in self._progress.values() if step.state != "done"}
 
     async def run(self) -> str:
         """Give the report of every step. Raises `Paused` once no step can go further."""

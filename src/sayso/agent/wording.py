@@ -52,9 +52,9 @@ def describe_unknown_tool(name: str, offered: list[str]) -> str:
 
 
 def describe_cut_short(started: list[Request]) -> str:
-    """For work that was handed to other agents, in a task that ended before they had."""
+    """For work that was handed to other agents, and ended before they had done it."""
     lines = [f"- {r.tool}({shorten(_json(_public(r)), 300)}): {r.outcome}" for r in started]
-    return "\n".join([f"The task ended before this work did. Calls with an effect that started: {len(lines)}.", *lines])
+    return "\n".join([f"This work was cut short. Calls with an effect that started: {len(lines)}.", *lines])
 
 
 def describe_late(tool: str, result: str) -> str:

@@ -39,11 +39,11 @@ class Worker:
         self._gate, self._proceed, self._on_finish = gate, proceed, on_finish
         self._scope = (agent, version, workspace)
         self._concurrency = concurrency
-        self._nudge, self._stopping = asyncio.Event(), asyncio.Event()
         self._busy: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
         self._runs = await self._gate.aio.run(lambda: Runs(self._gate.ledger.db))
+        self._nudge, self._stopping = asyncio.Event(), asyncio.Event()
         self._watching = asyncio.create_task(self._watch())
         return self
 

@@ -68,11 +68,19 @@ class Runs:
         where = "agent = ? AND version = ? AND workspace = ? AND due <= ? ORDER BY due LIMIT ?"
         return self._select(where, agent, version, workspace or "", self.db.now(), limit)
 
-    def request_ids(self, run: str, states: Collection[State]) -> list[str]:
+    def is_held(self, run: Run) -> bool:
+        """Whether `take` would find a holder that may be alive."""
+        sql = "SELECT holder FROM sayso.runs WHERE id = ? AND holder IS NOT NULL AND due > ?"
+        return any(not _has_died(holder) for (holder,) in self.db.read(sql, (run.id, self.db.now())))
+
+    def request_ids(self, run: str, states: Collection[State], key_prefix: str = "") -> list[str]:
         """The run's requests that are in one of `states`, oldest first."""
         # `|| ''` keeps the planner off the indexes of states, where this run's requests are a few among millions.
-        sql = f"SELECT id FROM sayso.requests WHERE run = ? AND state || '' IN ({', '.join('?' * len(states))})"
-        return [id for (id,) in self.db.read(f"{sql} ORDER BY seq", (run, *(state.value for state in states)))]
+        where = f"run = ? AND state || '' IN ({', '.join('?' * len(states))})"
+        values = [run, *(state.value for state in states)]
+        if key_prefix:
+            where, values = f"{where} AND substr(key, 1, {len(key_prefix)}) = ?", [*values, key_prefix]
+        return [id for (id,) in self.db.read(f"SELECT id FROM sayso.requests WHERE {where} ORDER BY seq", values)]
 
     def left_open(self, run: Run) -> list[str]:
         """The unsettled requests of the other runs of a conversation."""
