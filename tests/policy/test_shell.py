@@ -491,6 +491,7 @@ def test_the_offer_is_a_prefix_that_says_what_runs(bench):
         npx
         sudo make
         strace make
+        docker compose run web make
         awk 'BEGIN { system("x") }'
         PATH=. pytest
         rm x

@@ -45,6 +45,7 @@ class Judge:
         self._workspace = workspace
         self._deadline = deadline
         self._rules_for = lru_cache(4096)(self._select)
+        self._usual_demands = self._demands([])[0]
         self._only_reads = self._weigh("", [Finding(Effect.READ, "only reads")], Effect.READ, [], Grants())
         self._unruled = {effect: self._weigh("", [_OWN[effect]], effect, [], Grants()) for effect in Effect}
 
@@ -107,9 +108,9 @@ class Judge:
         if not rules and effect is Effect.READ and command and all(finding.floor is ALLOW for finding in findings):
             return self._only_reads
         gravest = _gravest(findings)
-        strict = _tightening(rules, findings, gravest)
+        strict = _tightening(rules, findings, gravest) if rules else []
         asking = [rule for rule, ruling, _ in strict if ruling is ASK]
-        demands, unmet = self._demands(asking)
+        demands, unmet = self._demands(asking) if asking else (self._usual_demands, None)
         granted = [
             grant
             for grant in grants.granted
@@ -118,7 +119,7 @@ class Judge:
         lifted_by: list[str] = []
         waiting = [finding for finding in findings if finding.floor is ASK]
         for finding in findings:
-            if finding.floor is ALLOW:
+            if finding.floor is ALLOW and (rules or finding.effect.default is ASK):
                 names = _lifting(finding, rules, granted, grants.waived, command)
                 lifted_by += names
                 if not names and finding.effect.default is ASK:
@@ -152,7 +153,7 @@ class Judge:
             f"{_sentence(culprit, waiting if ruling is ASK else [])} {why}".rstrip() if says_more else why,
             tuple(dict.fromkeys(names)),
             demands,
-            self._expires(asking + [rule for rule in rules if rule.verdict is ALLOW and rule.name in names]),
+            self._expires(asking + [r for r in rules if r.verdict is ALLOW and r.name in names]) if rules else None,
             culprit.span if ruling is not ALLOW else None,
             offer,
             any(finding.uncontainable for finding in findings),

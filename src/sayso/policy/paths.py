@@ -122,14 +122,14 @@ class View(Record, frozen=True):
             return None
         real = self.real(path)
         written = os.path.normpath(os.path.join(self.cwd, path))
-        outside = not within(real, self.workspace)
-        if real in self.places.policy_files or POLICY_NAME in (os.path.basename(p).lower() for p in (real, written)):
+        spellings, outside = {real, written}, not within(real, self.workspace)
+        if real in self.places.policy_files or any(p.lower().endswith(os.sep + POLICY_NAME) for p in spellings):
             return Finding(Effect.WRITE, f"{verb} the policy file {path}", Ruling.DENY, Risk.CRITICAL)
         if self.is_state(real):
             return Finding(Effect.WRITE, f"{verb} sayso's own state ({path})", Ruling.DENY, Risk.CRITICAL)
-        if runs_by_itself(self._local(real)) or runs_by_itself(self._local(written)):
+        if any(runs_by_itself(self._local(spelling)) for spelling in spellings):
             does = f"{verb} {path}, which can later run code by itself"
-        elif is_secret(real) or is_secret(written):
+        elif any(map(is_secret, spellings)):
             does = f"{verb} the secret file {path}"
         elif outside:
             does = f"{verb} {self._outside(path, real)}"

@@ -15,6 +15,7 @@ from sayso.policy.shell.step import Matched, Step, is_certain, shown
 from sayso.records import Effect, Risk, Ruling
 
 _DISCARDS = Action("", Effect.IRREVERSIBLE, "discards uncommitted changes to {}", "written")
+_BEFORE_A_PATH = re.compile(r"[\w.-]+=@?|@|-[a-zA-Z](?=[/~.])")
 _SAYSO = r"(?i)(.*/)?sayso(\.cli|\.__main__|\.exe|[@=].*)?"
 _DECIDING = "approve|reject|skip|edit|reconcile|trust|halt|prune|undo|resume|cancel|user|token|serve|worker|hook|watch"
 _DECIDES_IN_TEXT = rf"""\bsayso["',\s]+({_DECIDING})\b"""
@@ -54,7 +55,7 @@ def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
     if inner[:2] == ["git", "config"]:
         step.note(Finding(Effect.WRITE, "may show or change git's settings", Ruling.ASK, Risk.HIGH))
     action = action or outer
-    _check_sayso(words, step)
+    _check_sayso(words, start, step)
     _check_paths(action.paths if action else "named", inner, operands, step)
 
     prefix = () if could_be_graver else prefix_of(words)
@@ -109,9 +110,8 @@ def _what_runs(words: list[str], prefix: tuple[str, ...]) -> str:
     return f"code with {shown(words[0])}" if inline else shown(words[0])
 
 
-def _check_sayso(words: list[str], step: Step) -> None:
+def _check_sayso(words: list[str], start: int, step: Step) -> None:
     """A program that we cannot see into may still show that it means to reach sayso."""
-    start = inner_command(words) or 0
     for index, word in enumerate(words):
         if "sayso" in word.lower() and re.fullmatch(_SAYSO, word):
             rest = words[index + 1 : index + 9]
@@ -122,7 +122,11 @@ def _check_sayso(words: list[str], step: Step) -> None:
         code = "\n".join([*words, step.text or ""])
         home = os.path.expanduser("~")
         places = [p for place in step.view.places.state for p in (place, place.replace(home, "~", 1))]
-        named = any(re.search(re.escape(p) + r"(?![\w.-])", code) for p in places if not within(step.view.workspace, p))
+        named = any(
+            re.search(re.escape(p) + r"(?![\w.-])", code)
+            for p in places
+            if p in code and not within(step.view.workspace, p)
+        )
         if named or re.search(_DECIDES_IN_TEXT, code):
             step.note(Finding(Effect.IRREVERSIBLE, "runs code that names sayso's own state or commands", Ruling.DENY))
 
@@ -168,9 +172,11 @@ def _check_named(word: str, step: Step) -> None:
     """Any argument may be a path. One that plainly is gets checked, although we cannot tell what is done with it."""
     if isinstance(word, Unknown) or len(word) > 1024 or "\n" in word:
         return
-    path = re.sub(r"^(-*[\w.-]+=@?|@|-[a-zA-Z](?=[/~.]))", "", word)
-    path = os.path.expanduser(path) if path != word else path
-    if os.path.basename(path).lower() == POLICY_NAME:
+    lead = _BEFORE_A_PATH.match(word)
+    path = os.path.expanduser(word[lead.end() :]) if lead else word
+    if path.startswith("-") and "/" not in path:
+        return
+    if path.rpartition("/")[2].lower() == POLICY_NAME:
         step.note(Finding(Effect.WRITE, f"may change the policy file {path}", Ruling.ASK, Risk.HIGH))
     elif problem := step.view.reading(path):
         real = step.view.real(path)

@@ -1,6 +1,7 @@
 """Which first words of a command are worth remembering. A prefix that would let anything run is never offered."""
 
 import re
+from functools import lru_cache
 
 from sayso.policy.rules import program_of
 from sayso.policy.shell.step import is_certain
@@ -25,9 +26,10 @@ _NEVER = r"""(?x) env|xargs|find|time|timeout|nice|ionice|nohup|setsid|stdbuf|co
     |toybox|unshare|bwrap|taskset|chrt|caffeinate|xvfb-run|expect|[gmn]?awk|g?sed|fd|fdfind|tar|zip|rsync|less|more
     |man|vim?|nvim|emacs|ed|ex|sqlite3|psql|mysql|screen|tmux|open|xdg-open|local|readonly|unset|let|mapfile|readarray
     |cd|nix-shell|nix|ipython|irb|jshell|timeit|pdb|cprofile|runpy|code|deno\ eval|.*=.*
-    |(docker|podman|docker-compose)(\ compose)?\ (run|exec)|git\ (config|bisect|submodule|\w+tool|hook|remote)"""
+    |(docker|podman|docker-compose)\ (run|exec)|git\ (config|bisect|submodule|\w+tool|hook|remote)"""
 
 
+@lru_cache(1024)
 def is_interpreter(program: str) -> bool:
     return bool(re.fullmatch(_INTERPRETER, program_of([program])))
 
@@ -37,7 +39,8 @@ def inner_command(words: list[str]) -> int | None:
     program = words[0].rpartition("/")[2]
     if words[1:2] == ["-m"] and program.startswith("py"):
         return 2
-    return next((length for length in (1, 2, 3) if (program, *words[1:length]) in _RUNNERS), None)
+    start = (program, *words[1:3])
+    return next((length for length in (1, 2, 3) if start[:length] in _RUNNERS), None)
 
 
 def prefix_of(words: list[str]) -> tuple[str, ...]:
@@ -47,18 +50,22 @@ def prefix_of(words: list[str]) -> tuple[str, ...]:
     if start := inner_command(words):
         inner = prefix_of(words[start:])
         return (*words[:start], *inner) if inner else ()
-    program = program_of(words)
-    following = words[1] if words[1:] and not words[1].startswith("-") and "=" not in words[1] else None
-    length = 1
-    if re.fullmatch(_NEEDS_A_THIRD_WORD, f"{program} {following}"):
-        length = 3
-    elif is_interpreter(program) or re.fullmatch(_HAS_SUBCOMMANDS, program):
-        length = 2
-    elif following and re.fullmatch(_TAKES_A_TARGET, program):
-        length += 1
+    following = words[1] if words[1:] and not words[1].startswith("-") and "=" not in words[1] else ""
+    length = _length(program_of(words), following[:40])
     prefix = words[:length]
-    spoken = [" ".join([program, *prefix[1:count]]) for count in range(1, length + 1)]
-    if len(prefix) < length or any(re.fullmatch(_NEVER, start) for start in spoken):
+    if not length or len(prefix) < length or " ".join(prefix[1:]) in ("compose run", "compose exec"):
         return ()
     fit = all(is_certain(word) and word.isprintable() and not word.startswith(("-", "/dev/")) for word in prefix)
     return tuple(map(str, prefix)) if fit and all(prefix) else ()
+
+
+@lru_cache(1024)
+def _length(program: str, following: str) -> int:
+    """How many words say what runs, for a command that starts with these two. Zero if no number does."""
+    if re.fullmatch(_NEVER, program) or re.fullmatch(_NEVER, f"{program} {following}"):
+        return 0
+    if re.fullmatch(_NEEDS_A_THIRD_WORD, f"{program} {following}"):
+        return 3
+    if is_interpreter(program) or re.fullmatch(_HAS_SUBCOMMANDS, program):
+        return 2
+    return 2 if following and re.fullmatch(_TAKES_A_TARGET, program) else 1
