@@ -1,9 +1,10 @@
 """The relay between an MCP client on standard input and its server. All but tool calls passes through."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from mcp.server.stdio import stdio_server
@@ -20,7 +21,7 @@ from sayso.records.errors import ToolFailed
 
 async def serve(gate: Gate, owner: Principal, address: Address, *, name: str, wait: float) -> None:
     """Relay until the client leaves. A call that asks is held for `wait` seconds at most."""
-    async with stdio_server() as (reader, writer), writer:
+    async with stdio_server(stdout=cast(Any, _Output())) as (reader, writer), writer:
         relay = _Relay(gate, owner, Upstream(address, name), writer, wait)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(relay.upstream.run, relay.from_server)
@@ -29,6 +30,18 @@ async def serve(gate: Gate, owner: Principal, address: Address, *, name: str, wa
                     await relay.from_client(received.message)
             await relay.abandon()
             tasks.cancel_scope.cancel()
+
+
+class _Output:
+    """Standard output, without the SDK's two trips to a thread for each message."""
+
+    async def write(self, text: str) -> None:
+        with suppress(BrokenPipeError):  # the client has left, as the end of its input is about to say
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
+
+    async def flush(self) -> None:
+        pass
 
 
 class _Relay:

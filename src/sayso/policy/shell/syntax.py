@@ -10,8 +10,9 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 
-import tree_sitter_bash
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
@@ -70,7 +71,7 @@ def parse(source: str) -> Script:
 
 def _tree(source: str) -> Node:
     if not hasattr(_parsers, "bash"):
-        _parsers.bash = Parser(Language(tree_sitter_bash.language()))
+        _parsers.bash = Parser(_grammar())
     parser: Parser = _parsers.bash
     text = _NOT_PLAIN_ASCII.sub("_", source)
     # tree-sitter takes quadratic time over pipes, so it is shown a semicolon in place of each.
@@ -222,3 +223,12 @@ def rough_commands(source: str) -> Iterable[tuple[list[str], tuple[int, int]]]:
             del words[0]
         if words:
             yield words, found.span()
+
+
+def _grammar() -> Language:
+    """From the package's binding alone: the rest of it would take a tenth of a hook's time to import."""
+    package = find_spec("tree_sitter_bash")
+    binding = package and PathFinder.find_spec("tree_sitter_bash._binding", package.submodule_search_locations)
+    if not binding:
+        raise ModuleNotFoundError("No module named 'tree_sitter_bash._binding'")
+    return Language(module_from_spec(binding).language())
