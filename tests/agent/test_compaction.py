@@ -77,6 +77,7 @@ async def test_compacting_now_keeps_a_pending_call_which_then_resumes(stored, an
     agent.gate.approve(run.pending[0].id, by=ana)
     assert (await agent.resume(run.id, by=ana)).answer == "did pay A 5"
     assert [type(message) for message in model.asked[-1].messages] == [UserMessage, ModelMessage, ToolResult]
+    assert model.asked[-1].messages[0].text.endswith("The current task, in full:\nPay")
 
 
 async def test_a_summary_names_an_older_call_that_still_waits(world, ana):

@@ -251,6 +251,7 @@ def test_meaning_finds_code_that_shares_no_word_and_only_new_chunks_are_embedded
     use_the_model(monkeypatch)
     assert str(index.refresh()) == "Indexed 3 files by keyword and meaning."
     assert paths(index, "make a picture smaller")[0] == "images.py"
+    assert paths(index, "=>") == []
     write(index.root, {"images.py": "\n\n" + SHOP["images.py"], "auth.py": "def log_in(): ..."})
     seen = []
     index.refresh(lambda *step: seen.append(step))

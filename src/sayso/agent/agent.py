@@ -52,7 +52,7 @@ class Agent:
         self.tools = None if tools is None else (tools,) if isinstance(tools, str) else tuple(tools)
         self.agents = tuple(agents)
         changed = ", ".join(f"{agent.name} {agent.version}" for agent in self.agents if agent.version != "1")
-        self.version = f"{version} ({changed})" if changed else str(version)  # a run holds its children's work too
+        self.version: str = f"{version} ({changed})" if changed else str(version)  # a run holds its children's work too
         self.workspace = None if workspace is None else str(Path(workspace).resolve())
         self.memory = None if self.workspace is None else Memory(gate, self.workspace)
         self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
@@ -135,7 +135,8 @@ class Agent:
         """Summarise a conversation now, but for a turn that still waits. Gives the number of messages replaced."""
         log, unsaved = conversation_log(conversation, by), deque[Entry]()
         stored = await self.gate.aio.run(lambda: self._logs.read(self._runs, log))
-        transcript = Transcript(log, "", stored, unsaved)
+        unfinished = await self.gate.aio.run(lambda: self._runs.unfinished(conversation, by=by))
+        transcript = Transcript(log, unfinished[-1].id if unfinished else "", stored, unsaved)  # keeps that run's task
         if cut := compaction.turn_start(transcript, len(transcript.messages)):
             await compaction.compact(transcript, self.model, cut)
             if not await self.gate.aio.run(self._runs.append_at, len(stored), stored[-1][0], unsaved[0]):

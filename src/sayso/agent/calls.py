@@ -231,7 +231,8 @@ class Calls:
         """All of the run's requests that need a person, oldest first, and those `known` just as they were read."""
         rest = {request.id: request for request in known}
         ids = self._runs.request_ids(self._run.id, (State.PENDING, State.UNKNOWN))
-        return [*(rest.pop(id, None) or self._gate.get(id, by=self._owner) for id in ids), *rest.values()]
+        listed = [rest.pop(id) if id in rest else self._gate.get(id, by=self._owner) for id in ids]
+        return [*listed, *rest.values()]
 
     def requests(self, *states: State, beneath: str = "") -> list[Request]:
         return self._load(self._runs.request_ids(self._run.id, states, beneath and f"{beneath}/"))

@@ -44,6 +44,14 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
         load("openai:any")
 
 
+@pytest.mark.parametrize("key", ["sk-first\nsecond", "sk-first\u200bsecond"])
+def test_a_badly_pasted_key_is_named_and_never_quoted(monkeypatch, key):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with pytest.raises(SetupError, match="OPENAI_API_KEY") as refusal:
+        load("openai:any")
+    assert "first" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 async def test_the_environment_chooses_the_model_and_its_limits(kind, monkeypatch):
     with Provider(kind, "Hi.") as provider:

@@ -88,6 +88,8 @@ class RemoteModel(ABC):
         self._key = api_key or _setting(self._key_variable)
         if self.base_url and not self.base_url.lower().startswith(("http://", "https://")):
             raise SetupError(f"{self._url_variable} must start with http:// or https://.")
+        if self._key and not (self._key.isascii() and self._key.isprintable()):  # an HTTP library's error quotes it
+            raise SetupError(f"{self._key_variable} holds a line break or another character that no key has.")
         if not self._key and not any(map(_setting, self.other_credentials)):
             if not self.base_url:
                 raise SetupError(f"{self.name} needs {self._key_variable}, or {self._url_variable} for another server.")

@@ -20,7 +20,7 @@ _DEFINITION = 2.0  # more than words, meaning and support together can give
 def find(store: Store, query: str, under: str, limit: int, shown: Callable[[str], bool], by_meaning: bool) -> list[Hit]:
     """The best chunks under a path, from the files that may be shown."""
     closeness = {}
-    if by_meaning and (vectors := store.vectors(under)):
+    if by_meaning and words(query) and (vectors := store.vectors(under)):
         with suppress(SetupError):
             cosines = embedder().similarities(" ".join(words(query)), list(vectors.values()))
             closeness = dict(zip(vectors, cosines, strict=True))
