@@ -2,7 +2,9 @@
 
 import re
 
-from sayso import Preview, Reconciled
+import pytest
+
+from sayso import Preview, Reconciled, SaysoError
 from sayso.gate import Tool
 from sayso.records import Access, Alternative, Change, Origin
 
@@ -44,6 +46,34 @@ def test_the_review_shows_the_whole_call_and_its_grounds(gate, ana, visitor):
     assert '<span class="line deleted">-old line</span><span class="line created">+new line</span>' in html
     assert "private-conversation" not in html
     assert 'value="approve"' not in bo.get(f"/requests/{request.id}").text
+
+
+def test_a_request_that_replaces_a_stale_one_says_why_it_asks_again(gate, ana, visitor):
+    worlds = ["new", "new", "old"]
+    tool = Tool.from_function(lambda: None, name="ship", effect="send", preview=lambda: Preview(binding=worlds.pop()))
+    gate.add(tool)
+    old = gate.approve(gate.propose("ship", {}, owner=ana).id, by=ana)
+    with pytest.raises(SaysoError):
+        gate.execute(old.id, by=ana)
+    [new] = gate.pending(by=ana)
+    assert "Things have changed since" in visitor("ana").get(f"/requests/{new.id}").text
+
+
+def test_text_looks_different_from_the_value_that_it_spells(gate, ana, visitor):
+    id = gate.propose(Tool.external("set"), {"a": "null", "b": None}, owner=ana).id
+    for path in ("/", f"/requests/{id}"):
+        assert re.findall("<dd>(.*null.*)</dd>", visitor("ana").get(path).text) == ["null", "<code>null</code>"]
+
+
+def test_a_long_change_set_lists_its_files_before_their_diffs(gate, ana, visitor):
+    def open_diffs(files):
+        preview = Preview(changes=tuple(Change("deleted", f"{n}.txt", diff="-line\n") for n in range(files)))
+        id = gate.propose(Tool.external("clean", preview=lambda: preview), {"files": files}, owner=ana).id
+        html = visitor("ana").get(f"/requests/{id}").text
+        assert html.count("-line") == files
+        return html.count("<details open>")
+
+    assert (open_diffs(3), open_diffs(4)) == (3, 0)
 
 
 def test_a_card_offers_approval_only_if_it_shows_everything(gate, ana, visitor):

@@ -63,6 +63,7 @@ def _templates() -> jinja2.Environment:
         "glance": _glance,
         "step": lambda kind: _STEPS.get(kind, kind.capitalize()),
         "stretches": _stretches,
+        "switches_and_rest": _switches_and_rest,
         "text": _text,
         "utc": lambda at: datetime.fromtimestamp(at, UTC),
     }
@@ -77,27 +78,26 @@ def _text(value: Any) -> str:
     return compact if len(compact) <= 80 else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def _brief(text: str) -> str:
+def _brief(value: Any) -> Any:
+    """The value itself if it fits on a card, and otherwise the start of its text."""
+    text = _text(value)
     start = text[:_CARD_CHARACTERS].partition("\n")[0]
-    return text if start == text else f"{start} …"
+    return value if start == text else f"{start} …"
 
 
 class _Glance(NamedTuple):
     summary: str
-    fields: dict[str, str]
+    fields: dict[str, Any]
     more: list[str]  # what a card leaves to the review; with any, it offers no Approve button
 
 
 def _glance(request: Request) -> _Glance:
     preview, command = request.review.preview, request.review.command
-    whole = {name: _text(value) for name, value in islice(request.arguments.items(), _CARD_FIELDS)}
-    fields = {_brief(name): _brief(text) for name, text in whole.items()}
+    whole = _beside_command(request)
+    fields = {_brief(name): _brief(value) for name, value in islice(whole.items(), _CARD_FIELDS)}
     summary = _brief(preview.summary)
     more = {
-        "the whole call": fields != whole
-        or len(whole) < len(request.arguments)
-        or summary != preview.summary
-        or (command is not None and command not in fields.values()),
+        "the whole call": (fields, summary, _brief(command)) != (whole, preview.summary, command),
         "warnings": preview.warnings,
         "changes": preview.changes,
         "output": preview.output,
@@ -108,9 +108,14 @@ def _glance(request: Request) -> _Glance:
 
 
 def _beside_command(request: Request) -> dict[str, Any]:
-    """The arguments, less the command that the review has already shown."""
+    """The arguments, less the command, which is shown on its own."""
     command = request.review.command
     return {name: value for name, value in request.arguments.items() if (name, value) != ("command", command or ...)}
+
+
+def _switches_and_rest(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    switches = {name: value for name, value in arguments.items() if isinstance(value, int | float | None)}
+    return switches, {name: value for name, value in arguments.items() if name not in switches}
 
 
 def _before_edit(request: Request) -> dict[str, Any]:

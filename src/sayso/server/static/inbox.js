@@ -25,7 +25,13 @@ function refresh() {
   byId("all").indeterminate = ticked > 0 && ticked < boxes.length;
 }
 
-// A request that is shown keeps its place, and a card its height. A new card goes to the end.
+function deactivateBriefly(element) {
+  element.ariaBusy = "true";
+  clearTimeout(element.timer);
+  element.timer = setTimeout(() => (element.ariaBusy = null), INACTIVE_MS);
+}
+
+// A request that is shown keeps its place. A new card goes to the end.
 function merge(page, isAnswer = false) {
   for (const fresh of all("[data-version]", page)) {
     const old = byId(fresh.id);
@@ -33,8 +39,7 @@ function merge(page, isAnswer = false) {
     if (steps < (isAnswer ? 0 : 1)) continue; // the answer to a decision can say more of the same version
     if (old) replace(old, fresh);
     else byId("cards").append(fresh);
-    fresh.ariaBusy = "true";
-    setTimeout(() => (fresh.ariaBusy = null), INACTIVE_MS);
+    deactivateBriefly(fresh);
     byId("news").textContent = fresh.dataset.news;
   }
   refresh();
@@ -42,8 +47,15 @@ function merge(page, isAnswer = false) {
 
 function replace(old, fresh) {
   const focused = old.contains(document.activeElement) && document.activeElement;
-  if (old.matches(".card")) fresh.style.height = `${old.getBoundingClientRect().height}px`;
+  const { height } = old.getBoundingClientRect();
+  const diffs = all("details", old);
+  all("details", fresh).forEach((diff, n) => (diff.open = (diffs[n] ?? diff).open));
   old.replaceWith(fresh);
+  if (fresh.matches(".card")) {
+    // A closed card is cut to its old height. One that can still be approved must hide nothing, so it may grow.
+    fresh.style[fresh.matches(".closed") ? "height" : "minHeight"] = `${height}px`;
+    if (fresh.getBoundingClientRect().height > height + 1) all(`#${fresh.id} ~ .card`).forEach(deactivateBriefly);
+  }
   for (const control of all("textarea[id], [type=checkbox][id]", old)) byId(control.id)?.replaceWith(control);
   if (focused) (focused.isConnected ? focused : fresh).focus({ preventScroll: true });
 }
