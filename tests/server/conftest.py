@@ -1,5 +1,8 @@
+import asyncio
 import shutil
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
@@ -8,7 +11,7 @@ from starlette.testclient import TestClient
 from sayso import Principal
 from sayso.gate import Gate
 from sayso.ledger.people import People
-from sayso.server import create_app
+from sayso.server import create_app, hosting
 from sayso.testing import isolated
 from tests.needs import require
 from tests.server.processes import Process
@@ -115,6 +118,19 @@ def start():
         yield lambda *words, **environment: processes.enter_context(Process(*words, **environment))
 
 
+@pytest.fixture
+def server(app):
+    """The application on a real socket, without the wait for a process of its own."""
+    stop = asyncio.Event()
+    with hosting.listen("127.0.0.1", 0) as listener, closing(asyncio.new_event_loop()) as loop:
+        thread = threading.Thread(target=loop.run_until_complete, args=(hosting.serve(app, listener, stop),))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        yield SimpleNamespace(url=url)
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()
+
+
 @pytest.fixture(scope="module")
 def chromium():
     program = shutil.which("chromium")
@@ -128,19 +144,20 @@ def chromium():
 
 @pytest.fixture
 def open_inbox(chromium, people):
-    """Sign in by keyboard in a browser of one's own. A script error or a breach of the page's policy fails the test."""
+    """The inbox, signed in, in its own browser. A script error or a breach of the page's policy fails the test."""
     contexts, faults = [], []
 
     def open_inbox(server, name, **device):
         contexts.append(chromium.new_context(base_url=server.url, **device))
+        contexts[-1].clock.install()  # it keeps time, and a test can put it forward
+        session = people.sign_in(people.link(name))
+        contexts[-1].add_cookies([{"name": "sayso-session", "value": session, "url": server.url}])
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
-        page.goto(f"/sign-in?code={people.link(name)}")
-        page.get_by_role("button", name="Sign in").press("Enter")
-        page.wait_for_url(f"{server.url}/")
+        page.goto("/")
         return page
 
     yield open_inbox

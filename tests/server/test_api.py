@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings, strategies
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from sayso.gate import Tool
+from sayso.records import Origin
 from sayso.server import documents
 from tests.needs import ROOT, require
 
@@ -82,8 +83,20 @@ def test_a_claim_lasts_its_timeout_and_then_only_a_person_settles_it(clock, bot,
     assert bot.post(f"{approved}/claim").json()["claims"] == 2
 
 
-def test_an_agent_cannot_run_what_another_agent_proposed(client, approved):
-    assert client("ana", agent="other").post(f"{approved}/claim").status_code == 403
+@pytest.mark.parametrize("origin", [Origin(), Origin(("other",)), Origin(("bot",), run="run1")])
+def test_to_an_agent_only_what_it_proposed_exists(gate, ana, bot, origin):
+    others = gate.propose(Tool.external("send_mail", "send"), {"to": "private"}, owner=ana, key="k", origin=origin)
+    own, address = bot.post("/api/requests", json=MAIL).json(), f"/api/requests/{others.id}"
+    assert bot.get("/api/requests").json()["items"] == [own]
+    gate.approve(others.id, by=ana)
+    refusals = [bot.post(f"{address}/claim"), bot.get(f"{address}?version=9&wait=60")]
+    gate.claim(others.id, by=ana, timeout=60)
+    refusals.append(bot.post(f"{address}/report", json={"claim": 1, "state": "succeeded"}))
+    gate.report(others.id, by=ana, claim=1, state="unknown")
+    for key in ({"idempotency-key": "k"}, {}):
+        refusals.append(bot.post("/api/requests", json=MAIL | {"arguments": others.arguments}, headers=key))
+    assert [response.status_code for response in refusals] == [404, 404, 404, 409, 409]
+    assert not [response for response in refusals if "private" in response.text]
 
 
 def test_a_refusal_is_a_problem_that_says_how_the_request_stands(gate, ana, bot, client, approved):
@@ -111,14 +124,33 @@ def test_the_applications_tools_are_not_open_to_agents_unless_they_have_no_body(
         ('{"a": "\\ud800"}', "surrogate"),
         ('{"a": ' + "[" * 100 + "]" * 100 + "}", "nested"),
         ("[]", "arguments"),
-        ("{", "JSON"),
+        ("{", "not valid JSON"),
+        ('{"amount": [12345678901234567.89]}', "12345678901234567.89 would be rounded"),
+        ('{"amount": 1e-400}', "rounded"),
+        ('{"to": "Jos\xe9"}'.encode("latin-1"), "UTF-8"),
     ],
 )
 def test_bad_json_is_refused_with_its_cause(bot, arguments, cause):
-    body = f'{{"tool": "send_mail", "arguments": {arguments}}}'
+    body = b'{"tool": "send_mail", "arguments": %s}' % (arguments.encode() if type(arguments) is str else arguments)
     response = bot.post("/api/requests", content=body, headers={"content-type": "application/json"})
     assert (response.status_code, cause in response.json()["detail"]) == (422, True)
     assert bot.get("/api/requests?state=any").json()["items"] == []
+
+
+def test_a_double_is_taken_however_its_sender_prints_it_and_a_result_whatever_it_holds(bot, approved):
+    def post(address, body):
+        return bot.post(address, content=body, headers={"content-type": "application/json"}).json()
+
+    request = post("/api/requests", '{"tool": "t", "arguments": {"a": [0.1, 0.10000000000000001, 1.50, 1E2]}}')
+    assert request["arguments"] == {"a": [0.1, 0.1, 1.5, 100]}
+    bot.post(f"{approved}/claim")
+    report = '{"claim": 1, "state": "succeeded", "result": 0.1234567890123456789}'
+    assert post(f"{approved}/report", report)["state"] == "succeeded"
+
+
+def test_a_body_that_is_not_labelled_json_is_told_so(bot):
+    response = bot.post("/api/requests", content=json.dumps(MAIL), headers={"content-type": "text/plain"})
+    assert (response.status_code, "Content-Type: application/json" in response.json()["detail"]) == (415, True)
 
 
 @pytest.mark.parametrize(("state", "order"), [("pending", [0, 1, 2, 3, 4]), ("any", [4, 3, 2, 1, 0])])
@@ -140,8 +172,7 @@ def test_a_long_poll_ends_at_the_decision_or_at_its_time(gate, ana, bot):
         assert poll.result().json()["closed_by"] == "ana"
 
 
-def test_events_follow_a_request_to_its_end_and_stop_for_a_revoked_token(gate, ana, people, policy, start):
-    server = start("serve", "--policy", str(policy)).ready()
+def test_events_follow_a_request_to_its_end_and_stop_for_a_revoked_token(gate, ana, people, server):
     tokens = [people.token("ana", agent="bot") for _ in range(2)]
     bot, revoked = (httpx2.Client(base_url=server.url, headers={"authorization": f"Bearer {t}"}) for t in tokens)
     id = bot.post("/api/requests", json=MAIL).json()["id"]
@@ -161,9 +192,8 @@ def test_events_follow_a_request_to_its_end_and_stop_for_a_revoked_token(gate, a
     assert bot.get(address, headers={"last-event-id": "2"}).status_code == 204
 
 
-def test_the_curl_flow_of_the_manual_works(start, policy):
+def test_the_curl_flow_of_the_manual_works(server):
     require(which("curl") and which("jq"), "curl and jq")
-    server = start("serve", "--policy", str(policy)).ready()
     flow = "\n".join(re.findall(r"```bash\n(.*?)```", (ROOT / "docs/http-api.md").read_text(), re.DOTALL))
     script = f'PATH="{Path(sys.executable).parent}:$PATH"\n{flow.replace("http://127.0.0.1:8765", server.url)}'
     done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], capture_output=True, text=True)

@@ -1,7 +1,8 @@
-"""The inbox in Chromium, against a real `sayso serve`."""
+"""The inbox in Chromium, against a real server."""
 
 import subprocess
 import sys
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -18,18 +19,18 @@ HOSTILE, SPELLED_OUT = f"{MARKUP}\u202eEMCA", f"{MARKUP}\\u202eEMCA"
 MAIL = Tool.external("send_mail", "send")
 
 
-@pytest.fixture
-def server(start, policy):
-    return start("serve", "--policy", str(policy)).ready()
-
-
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def let_buttons_wake(page):
+    page.clock.fast_forward(1000)
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
 def press(page, name):
     """Once the page's buttons are active, and by keyboard."""
-    expect(page.locator("[aria-busy]")).to_have_count(0)
+    let_buttons_wake(page)
     button(page, name).press("Enter")
 
 
@@ -73,10 +74,12 @@ def test_the_payments_example_from_end_to_end(start, open_inbox, ana):
         expect(cy.locator("#offline")).to_be_visible()
         [overdue] = payments.start(Principal("late"), seconds_ago=3 * 3600)
         server.start().ready()
+        for page in (bo, cy):
+            page.clock.fast_forward(1000)
         expect(cy.locator("#offline")).to_be_hidden()
         expect(cy.locator(".card:not(.closed)")).to_have_count(2)
 
-        expect(bo.locator("[aria-busy]")).to_have_count(0)
+        let_buttons_wake(bo)
         button(bo, "Approve").dblclick()
         expect(bo.locator("#receipt")).to_contain_text("PAY-1")
 
@@ -94,6 +97,20 @@ def test_the_payments_example_from_end_to_end(start, open_inbox, ana):
         answers = [run.answer for run in payments.now(paid, rejected, overdue)]
         assert ["PAY-1" in answers[0], "onerror" in answers[1], "expired" in answers[2]] == [True] * 3
         assert [(payment["to"], payment["cents"]) for payment in provider.payments] == [(HOSTILE, 4200)]
+
+
+def test_the_keyboard_alone_signs_in_and_approves(server, open_inbox, people, gate, ana):
+    request, page = gate.propose("erase", {"name": "a"}, owner=ana), open_inbox(server, "ana")
+    page.context.clear_cookies()
+    page.goto(f"/sign-in?code={people.link('ana')}")
+    expect(button(page, "Sign in")).to_be_focused()
+    page.keyboard.press("Enter")
+    for address, label in [("/", "Review"), (f"/requests/{request.id}", "Approve")]:
+        page.wait_for_url(server.url + address)
+        focused = (page.keyboard.press("Tab") or page.evaluate("document.activeElement.innerText") for _ in range(12))
+        assert label in focused
+        page.keyboard.press("Enter")
+    expect(page.locator("#outcome")).to_contain_text("approved by ana")
 
 
 def test_markup_and_direction_overrides_stay_text_in_every_field(server, open_inbox, people, gate):
@@ -144,10 +161,23 @@ def test_cards_stay_where_they_are_and_a_new_one_is_briefly_inactive(server, ope
     assert button(page.locator(f"#r{second.id}"), "Approve").bounding_box() == place
     expect(page.locator(f"#t{second.id}")).to_be_checked()
 
-    expect(page.locator("[aria-busy]")).to_have_count(0)
+    let_buttons_wake(page)
     assert gate.get(third.id, by=ana).state == "pending"
     button(page.locator(f"#r{third.id}"), "Approve").press("Enter")
     expect(page.locator(f"#r{third.id}")).to_contain_text("approved by ana")
+
+
+def test_a_card_that_grows_shows_all_that_it_offers_to_approve(server, open_inbox, gate, ana):
+    signer = Principal("Maximiliane Featherstonehaugh-Cholmondeley of the treasury, acting for the board", {"finance"})
+    wire, below = (gate.propose(Tool.external("wire", "send"), {"to": to}, owner=ana) for to in "ab")
+    page = open_inbox(server, "bo", **PHONE)
+    page.clock.pause_at(time.time() + 10)
+    gate.approve(wire.id, by=signer)
+    card = page.locator(f"#r{wire.id}")
+    expect(card).to_contain_text("approved by Maximiliane")
+    expect(button(card, "Approve")).to_be_visible()
+    assert card.locator("> div").evaluate("call => call.scrollHeight <= call.clientHeight")
+    expect(page.locator(f"#r{below.id}")).to_have_attribute("aria-busy", "true")  # it had to move
 
 
 def test_forty_requests_are_approved_or_rejected_in_one_action(server, open_inbox, gate, ana):
@@ -156,7 +186,7 @@ def test_forty_requests_are_approved_or_rejected_in_one_action(server, open_inbo
     for decision, reason in [("Approve", ""), ("Reject", "Not this week")]:
         ids = [gate.propose(MAIL, {"to": f"{decision} {n}"}, owner=ana).id for n in range(40)]
         expect(page.locator(".card [type=checkbox]")).to_have_count(40)
-        expect(page.locator("[aria-busy]")).to_have_count(0)
+        let_buttons_wake(page)
         page.get_by_label("Tick all").press("Space")
         expect(page.locator("#ticked")).to_have_text("40 ticked")
         page.keyboard.press("Tab")

@@ -100,7 +100,7 @@ def test_an_application_mounts_it_and_says_who_is_who(Host, gate, ana, people):
     host = Host()
     host.mount("/approvals", create_app(gate, url="https://shop.test/approvals", identify=who, sign_in_url="/login"))
     browser = TestClient(host, "https://shop.test/approvals", follow_redirects=False)
-    assert browser.get("/").headers["location"] == "/login"
+    assert browser.get("/requests/a").headers["location"] == "/login?next=%2Fapprovals%2Frequests%2Fa"
     assert browser.get("/api/me", headers={"authorization": f"Bearer {people.token('ana')}"}).status_code == 401
 
     browser.cookies["login"] = "bot"

@@ -107,6 +107,10 @@ def test_a_workspaces_command_is_edited_with_its_own_tools_and_policy(start, gat
     assert (statuses, new.review.command, new.review.preview.rehearsing) == ([422, 303], "touch b", False)
     assert not (tmp_path / "b").exists()
 
+    tmp_path.rename(f"{tmp_path}-moved")
+    response = httpx2.get(f"{server.url}/requests/{new.id}/edit", headers=headers, timeout=60)
+    assert (response.status_code, "is not on the server" in response.text) == (422, True)
+
 
 def test_behind_a_proxy_it_lives_at_its_public_url(start, people):
     server = start("serve", "--url", "https://sayso.test/inbox").ready()
@@ -140,10 +144,11 @@ def test_killing_any_of_two_servers_and_two_workers_loses_and_repeats_nothing(st
         for request in gate.pending(by=SIGNERS[0], state="unknown"):
             if provider.find(request.id) or time.monotonic() > killed + 10:  # else a live worker may just be slow
                 post(tokens[0], f"/requests/{request.id}/reconcile")
-        return all(run.state == "done" for run in payments.now(*runs))
+        settled = all(gate.get(run.pending[0].id, by=run.owner).state.settled for run in runs)  # the cheaper question
+        return settled and all(run.state == "done" for run in payments.now(*runs))
 
     expected = []
-    for victim in (servers[0], workers[0]):  # each stands for its twin
+    for victim in (servers[0], workers[0], servers[1], workers[1]):
         runs = payments.start(*(Principal(f"clerk {len(expected) + n}") for n in range(20)))
         ids = [run.pending[0].id for run in runs]
         for process in servers + workers:
@@ -166,8 +171,10 @@ def test_killing_any_of_two_servers_and_two_workers_loses_and_repeats_nothing(st
         eventually(lambda runs=runs: all_done(runs))
         assert sorted(payment["key"] for payment in provider.payments) == sorted(expected)
         assert all("PAY-" in run.answer for run in payments.now(*runs))
-        victim.start()
-    assert gate.audit(kind="unknown")
+        if victim in workers:  # it did die inside a call
+            assert {event.request for event in gate.audit(kind="unknown")} & set(ids)
+        if victim is not workers[1]:
+            victim.start()
     gate.close()
 
 

@@ -5,8 +5,10 @@ import json
 import logging
 import signal
 import traceback
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from sayso import settings
@@ -14,8 +16,10 @@ from sayso.cli import usage
 from sayso.cli.common import App, Db, PolicyFile, load_app, open_gate
 from sayso.cli.people import DEFAULT_PORT, Url, sign_in_link
 from sayso.cli.wiring import equipped
+from sayso.gate import Gate
 from sayso.ledger.people import People
-from sayso.records.errors import SetupError
+from sayso.records import Request
+from sayso.records.errors import SetupError, UnknownTool
 
 if TYPE_CHECKING:
     from sayso.agent import Agent
@@ -46,7 +50,7 @@ def serve(
     agent = _agent(app) if app else None
     with hosting.listen(host, port) as listener:
         address = (url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}").rstrip("/")
-        site = create_app(gate, url=address, equip=None if app else lambda request: equipped(request, db, None, policy))
+        site = create_app(gate, url=address, equip=None if app else partial(_equipped, db=db, policy=policy))
         greeting = f"The inbox is at {address}/\n{_way_in(People(gate.ledger.db), address)}"
 
         async def run() -> None:
@@ -74,6 +78,12 @@ def worker(app: Annotated[str, usage.Option(metavar="MODULE:NAME", help="Your ap
     _log_as_json()
     asyncio.run(run())
     agent.gate.close()
+
+
+def _equipped(request: Request, db: str | None, policy: Path | None) -> AbstractContextManager[Gate]:
+    if request.workspace and not Path(request.workspace).is_dir():
+        raise UnknownTool(f"The workspace {request.workspace} is not on the server, so this cannot be edited here.")
+    return equipped(request, db, None, policy)
 
 
 def _agent(spec: str) -> "Agent | None":

@@ -1,7 +1,10 @@
 """The gate over HTTP, for agents in any language. The agent runs its own tools, between a claim and a report."""
 
+import json
+import math
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,11 +16,11 @@ from fastapi.sse import format_sse_event
 from starlette.concurrency import run_in_threadpool
 
 from sayso.gate import Gate, Tool, values
-from sayso.records import Effect, Origin, Request, State
-from sayso.records.errors import InvalidInput, NotEligible, SaysoError
+from sayso.records import Effect, Request, State
+from sayso.records.errors import Conflict, InvalidInput, SaysoError
 from sayso.server import documents
 from sayso.server.documents import Json
-from sayso.server.site import PAGE, Anyone, Caller, Person, ThisSite
+from sayso.server.site import PAGE, Anyone, Person, ThisSite
 
 _KEEP_ALIVE_SECONDS = 15
 
@@ -25,8 +28,21 @@ _KEEP_ALIVE_SECONDS = 15
 async def _strict_json(http: Http, site: ThisSite) -> None:
     """The framework's parser lets the last of two equal keys win, where the sender may have meant the first."""
     if body := await http.body():
+        if "json" not in http.headers.get("content-type", "").lower():
+            raise HTTPException(415, "Send the body as JSON, with `Content-Type: application/json`.")
         text = body.decode("utf-8-sig", errors="replace")
         await run_in_threadpool(values.parse, text, "The fields of the body", site.gate.limits, exact=False)
+
+
+async def _exact_numbers(http: Http) -> None:
+    """A call's numbers are kept as doubles, and the agent runs what comes back: none may change on the way."""
+
+    def check(text: str) -> None:
+        double = float(text)
+        if math.isfinite(double) and Decimal(text) not in map(Decimal, (repr(double), f"{double:.17g}")):
+            raise InvalidInput(f"The number {text[:40]} would be rounded to {double}. Send it as a string.")
+
+    await run_in_threadpool(json.loads, await http.body() or b"{}", parse_float=check)
 
 
 router = APIRouter(
@@ -45,7 +61,7 @@ async def me(caller: Anyone) -> Response:
     return Json({"name": caller.person.name, "roles": sorted(caller.person.roles), "agent": caller.agent})
 
 
-@router.post("/requests", **_REQUEST)
+@router.post("/requests", dependencies=[Depends(_exact_numbers)], **_REQUEST)
 async def propose(
     body: documents.Proposal,
     site: ThisSite,
@@ -54,10 +70,11 @@ async def propose(
 ) -> Response:
     """Ask to run a tool. The request comes back `pending`, `approved` or `denied`; a repeated key finds it again."""
     tool = await run_in_threadpool(_external_tool, site.gate, body.tool)
-    origin = Origin(agents=(caller.agent,) if caller.agent else ())
     request = await site.gate.aio.propose(
-        tool, body.arguments, owner=caller.person, key=key, context=body.context, origin=origin
+        tool, body.arguments, owner=caller.person, key=key, context=body.context, origin=caller.origin
     )
+    if not caller.may_see(request):
+        raise Conflict(f"Another program of {caller.person.name}'s has already proposed this call. Nothing changed.")
     return Json(request.document())
 
 
@@ -69,9 +86,9 @@ async def list_requests(
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=500)] = PAGE,
 ) -> Response:
-    """What you own or may decide. `pending` and `unknown` list the oldest first, and `any` the newest."""
+    """What you may see: `pending` and `unknown` oldest first, `any` newest first. Only a null `next` ends the list."""
     requests, next = await site.page_of(caller.viewer, None if state == "any" else State(state), after, limit)
-    return Json({"items": [request.document() for request in requests], "next": next})
+    return Json({"items": [request.document() for request in requests if caller.may_see(request)], "next": next})
 
 
 @router.get("/requests/{id}", **_REQUEST)
@@ -112,7 +129,7 @@ async def follow(id: str, http: Http, site: ThisSite) -> Response:
 @router.post("/requests/{id}/claim", **_REQUEST)
 async def claim(id: str, site: ThisSite, caller: Anyone, body: documents.Claim | None = None) -> Response:
     """Take the one permission to run it. Run it only on a 200, and with the arguments that come back."""
-    await _require_proposer(site.gate, id, caller)
+    await site.get(id, caller)
     timeout = (body or documents.Claim()).timeout
     return Json((await site.gate.aio.claim(id, by=caller.person, timeout=timeout)).document())
 
@@ -120,7 +137,7 @@ async def claim(id: str, site: ThisSite, caller: Anyone, body: documents.Claim |
 @router.post("/requests/{id}/report", response_model=documents.Receipt)
 async def report(id: str, body: documents.Report, site: ThisSite, caller: Anyone) -> Response:
     """Say how a claimed call ended. A late report still counts."""
-    await _require_proposer(site.gate, id, caller)
+    await site.get(id, caller)
     receipt = await site.gate.aio.report(
         id, by=caller.person, claim=body.claim, state=State(body.state), result=body.result, error=body.error
     )
@@ -151,7 +168,7 @@ async def cancel(id: str, site: ThisSite, person: Person, body: documents.Refusa
     return Json((await site.gate.aio.cancel(id, by=person, reason=body.reason if body else "")).document())
 
 
-@router.post("/requests/{id}/edit", **_REQUEST)
+@router.post("/requests/{id}/edit", dependencies=[Depends(_exact_numbers)], **_REQUEST)
 async def edit(id: str, body: documents.Edit, site: ThisSite, person: Person) -> Response:
     """Replace it with a new request, which is returned and always waits."""
     return Json((await site.edit(id, body.arguments, person)).document())
@@ -162,12 +179,6 @@ async def reconcile(id: str, body: documents.Reconciliation, site: ThisSite, per
     """Settle an unknown outcome."""
     request = await site.gate.aio.reconcile(id, by=person, outcome=body.outcome, result=body.result, reason=body.reason)
     return Json(request.document())
-
-
-async def _require_proposer(gate: Gate, id: str, caller: Caller) -> None:
-    agents = (await gate.aio.get(id, by=caller.viewer)).origin.agents
-    if caller.agent is not None and agents not in ((), (caller.agent,)):
-        raise NotEligible(f"The agent {agents[-1]} proposed this request, so {caller.agent} cannot run it.")
 
 
 def _external_tool(gate: Gate, name: str) -> Tool:

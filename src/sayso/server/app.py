@@ -29,8 +29,8 @@ def create_app(
 
     `url` is where people reach it; with none it answers only to loopback's names. `identify` takes the HTTP request
     and gives a `Principal`, a `Caller` or None, in place of sayso's own people and tokens. A browser that it does not
-    know is sent to `sign_in_url`. `equip` opens another gate on the same ledger in which to edit a request, for tools
-    and policies that differ by workspace.
+    know is sent to `sign_in_url`, with the path that it wanted as `next`. `equip` opens another gate on the same ledger
+    in which to edit a request, for tools and policies that differ by workspace.
     """
     site = Site(gate, url, identify, sign_in_url, equip)
     app = _App(

@@ -13,6 +13,7 @@ from sayso.server.site import Site
 
 _BACKLOG = 2048
 _GRACE_SECONDS = 30
+_LIVE_SECONDS = 25
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,6 +30,7 @@ def listen(host: str, port: int) -> socket.socket:
 async def serve(app: FastAPI, listener: socket.socket, stop: asyncio.Event) -> None:
     """Serve until `stop` is set, and then answer what is in hand. Overdue requests expire meanwhile."""
     site: Site = app.state.site
+    site.live_seconds = _LIVE_SECONDS
     config = uvicorn.Config(
         app,
         root_path=site.url.path if site.url else "",

@@ -20,8 +20,6 @@ from sayso.server.site import MAX_REASON, PAGE, Person, Site, ThisSite, Visit
 
 router = APIRouter(prefix="/requests/{id}", include_in_schema=False)
 
-LIVE_SECONDS = 25
-Wait = Annotated[float, Query(ge=0, le=LIVE_SECONDS)]
 Shown = Annotated[
     list[Annotated[str, StringConstraints(pattern=r"^[\w-]+\.[0-9]{1,9}$")]],
     Query(default_factory=list, max_length=4 * PAGE),
@@ -39,10 +37,10 @@ async def show(id: str, http: Http, site: ThisSite, me: Person) -> Response:
 
 
 @router.get("/live")
-async def live(id: str, http: Http, site: ThisSite, me: Person, shown: Shown, wait: Wait = LIVE_SECONDS) -> Response:
+async def live(id: str, http: Http, site: ThisSite, me: Person, shown: Shown, wait: bool = True) -> Response:
     """The page again, as soon as the request differs from the one `shown`."""
     version = versions_of(shown).get(id, -1)
-    if (await site.wait(http, id, version, wait)).version == version:
+    if (await site.wait(http, id, version, site.live_seconds if wait else 0)).version == version:
         return Response(status_code=204)
     return await _show(http, site, id, me)
 

@@ -12,7 +12,7 @@ from fastapi.responses import Response
 
 from sayso.records import Effect, Principal, Request, State
 from sayso.records.errors import InvalidInput, NotEligible, Unavailable
-from sayso.server.inbox import LIVE_SECONDS, Shown, Wait, decide, versions_of
+from sayso.server.inbox import Shown, decide, versions_of
 from sayso.server.pages import page
 from sayso.server.problems import REFUSALS
 from sayso.server.sessions import Form
@@ -58,7 +58,7 @@ async def live(
     shown: Shown,
     state: Literal["pending", "unknown"] = "pending",
     after: str = "",
-    wait: Wait = LIVE_SECONDS,
+    wait: bool = True,
 ) -> Response:
     """The cards that differ from those `shown`, as soon as there are any."""
 
@@ -68,8 +68,8 @@ async def live(
         return [request for id, request in listed.items() if versions.get(id) != request.version]
 
     versions = versions_of(shown)
-    if not (cards := await asyncio.to_thread(differing)):
-        async with site.patience(wait), aclosing(site.gate.aio.changes()) as changes:
+    if not (cards := await asyncio.to_thread(differing)) and wait:
+        async with site.patience(site.live_seconds), aclosing(site.gate.aio.changes()) as changes:
             async for _ in changes:
                 # In turns and with a rest, so that any number of open inboxes leave most of the time to decisions.
                 async with site.turn:

@@ -4,11 +4,12 @@ import logging
 import re
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request as Http
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse, Response
+from starlette.datastructures import URL
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -48,7 +49,7 @@ async def refuse(http: Http, error: Exception) -> Response:
         name = type(error).__name__ if isinstance(error, REFUSALS) else _CODES.get(status, title.replace(" ", ""))
         code = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
         problem: dict[str, Any] = {"title": title, "status": status, "code": code, "detail": visible(detail)}
-        if isinstance(error, errors.RequestError) and visit.caller and error.request.is_for(visit.caller.viewer):
+        if isinstance(error, errors.RequestError) and visit.caller and visit.caller.may_see(error.request):
             problem["request"] = error.request.document()
         return Json(problem, status, headers, PROBLEM)
     site: Site = http.app.state.site
@@ -56,7 +57,8 @@ async def refuse(http: Http, error: Exception) -> Response:
         if site.own_sign_in:
             return RedirectResponse(f"{visit.base}/sign-in?{urlencode({'then': visit.path})}", 303)
         if site.sign_in_url:
-            return RedirectResponse(site.sign_in_url, 303)
+            back = f"{visit.base}/{quote(visit.path.lstrip('/'))}"  # never an address of another host
+            return RedirectResponse(URL(site.sign_in_url).include_query_params(next=back), 303)
     response = await page(http, "problem.html", status, title=title, detail=detail)
     response.headers.update(headers)
     return response
@@ -65,6 +67,8 @@ async def refuse(http: Http, error: Exception) -> Response:
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, REFUSALS):
         return status_of(error), str(error)
+    if isinstance(error, HTTPException | RequestValidationError) and isinstance(error.__cause__, ValueError):
+        return 422, f"The body is not valid JSON in UTF-8: {error.__cause__}."
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):

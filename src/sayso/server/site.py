@@ -14,8 +14,8 @@ from starlette.concurrency import run_in_threadpool
 
 from sayso.gate import Gate
 from sayso.ledger.people import People
-from sayso.records import Principal, Record, Request, State
-from sayso.records.errors import NotEligible, SetupError
+from sayso.records import Origin, Principal, Record, Request, State
+from sayso.records.errors import NotEligible, SetupError, Unavailable
 
 PAGE = 50
 MAX_REASON = 2000
@@ -28,9 +28,18 @@ class Caller(Record, frozen=True):
     agent: str | None = None
 
     @property
+    def origin(self) -> Origin:
+        """Of the requests that this caller proposes."""
+        return Origin(agents=() if self.agent is None else (self.agent,))
+
+    @property
     def viewer(self) -> Principal:
         """Roles are what shows other people's requests, so an agent looks without them."""
         return self.person if self.agent is None else Principal(self.person.name)
+
+    def may_see(self, request: Request) -> bool:
+        """An agent sees only what it proposed: its person's other requests hold their files and their mail."""
+        return request.is_for(self.viewer) and (self.agent is None or request.origin == self.origin)
 
 
 @dataclass
@@ -62,6 +71,8 @@ class Site:
         self.own_sign_in = identify is None
         self.sign_in_url = sign_in_url
         self.closing = False
+        # How long an open page waits for news. An application that mounts us cannot stop before that, nor `close` us.
+        self.live_seconds = 3.0
         self.turn = asyncio.Lock()  # of the open inboxes, to read their lists again
         self._identify: Identify = identify or self._by_credential
         self._equip = equip
@@ -81,14 +92,23 @@ class Site:
             found = await self.gate.aio.pending(by=person, state=state, after=after or None, limit=limit + 1)
         return found[:limit], found[limit - 1].id if len(found) > limit else None
 
+    async def get(self, id: str, caller: Caller) -> Request:
+        with suppress(Unavailable):
+            request = await asyncio.to_thread(self.gate.get, id, by=caller.viewer)  # a small pool: many wake at once
+            if caller.may_see(request):
+                return request
+        raise Unavailable(f"There is no request {id[:40]!a} that {caller.agent or caller.person.name} may see.")
+
     async def wait(self, http: Http, id: str, version: int | None, seconds: float) -> Request:
         """The request once it is past `version` (with None, once it is not pending), or as it is after `seconds`."""
-        viewer = (await caller_of(http)).viewer
-        if seconds:
-            async with self.patience(seconds):
-                await self.gate.aio.wait(id, by=viewer, version=version)
-            await self.confirm(http)
-        return await asyncio.to_thread(self.gate.get, id, by=viewer)  # a small pool, since many may wake at once
+        caller = await caller_of(http)
+        request = await self.get(id, caller)
+        if not seconds:
+            return request
+        async with self.patience(seconds):
+            await self.gate.aio.wait(id, by=caller.viewer, version=version)
+        await self.confirm(http)
+        return await self.get(id, caller)
 
     def equipped(self, request: Request) -> AbstractContextManager[Gate]:
         """A gate with the request's tool, if that can be had. It may block."""
