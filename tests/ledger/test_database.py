@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sayso import Gate
+from sayso.ledger.database import Statement
 from sayso.records.errors import LedgerError, SetupError
 from sayso.settings import Limits
 from tests import postgres
@@ -46,6 +47,16 @@ def test_one_bad_statement_fails_alone_in_a_shared_commit(database):
         with ThreadPoolExecutor(32) as pool:
             assert list(pool.map(write, range(200))) == [int(n % 20 != 13) for n in range(200)]
         assert db.read("SELECT count(*) FROM numbers") == [(190,)]
+
+
+@pytest.mark.parametrize("unsendable", ["\ud800", object()])
+def test_a_shared_commit_that_fails_in_the_driver_writes_nothing(database, unsendable):
+    with Gate(database) as gate:
+        db = gate.ledger.db
+        db.write("CREATE TABLE names (name TEXT)")
+        with pytest.raises(db.errors):
+            db._write_together([Statement("INSERT INTO names VALUES (?)", (name,), None) for name in ("a", unsendable)])
+        assert db.read("SELECT * FROM names") == []
 
 
 def test_state_files_are_private(tmp_path, ana):
@@ -98,12 +109,13 @@ def test_postgres_keeps_the_time(postgres_url, monkeypatch):
 
 def test_work_goes_on_across_a_postgres_crash(ana):
     with postgres.Server() as server, Gate(url := server.new_database(), limits=Limits(lease_seconds=8)) as gate:
+        restart = threading.Timer(0.3, server.start)
 
         @gate.tool(effect="send")
         def mail(crash: bool):
             if crash:
                 server.stop()
-                threading.Timer(0.3, server.start).start()
+                restart.start()
 
         first, second = (gate.propose("mail", {"crash": crash}, owner=ana) for crash in (True, False))
         gate.approve(first.id, by=ana)
@@ -111,8 +123,10 @@ def test_work_goes_on_across_a_postgres_crash(ana):
             waiting = pool.submit(other.wait, second.id, by=ana, timeout=60)
             time.sleep(0.5)
             receipt = gate.execute(first.id, by=ana)
-            if receipt.state == "unknown":  # the server took longer than the lease to come back
-                receipt = gate.wait(first.id, by=ana, version=2, timeout=60).receipt
+            restart.join()
+            for version in (2, 3):  # the server may have taken longer than the lease, which may have lapsed too
+                if receipt.state == "unknown":
+                    receipt = gate.wait(first.id, by=ana, version=version, timeout=60).receipt
             assert receipt.state == "succeeded"
             gate.approve(second.id, by=ana)
             assert waiting.result().state == "approved"

@@ -29,7 +29,9 @@ class Lists:
 
     def waiting(self, person: Principal, state: State, limit: int | None, after: str | None) -> list[Request]:
         """Pending or unknown, oldest first."""
-        filters = {f"state = '{state.value}' AND closed + 0 IS NULL": (), f"seq > {_SEQ_OF}": after and (after,)}
+        # A permission that nobody reported on is unknown, but closed: it waits for no one.
+        waits = "state = 'pending'" if state is State.PENDING else "state = 'unknown' AND closed IS NULL"
+        filters = {waits: (), f"seq > {_SEQ_OF}": after and (after,)}
         return self._page(person, filters, "ASC", limit)
 
     def history(self, person: Principal, limit: int | None, before: str | None, run: str | None) -> list[Request]:

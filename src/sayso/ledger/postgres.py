@@ -4,7 +4,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -121,7 +121,12 @@ class Postgres(Database):
     def _pipelined(self, connection: _Connection, statements: list[Statement]) -> list[int]:
         """One round trip, and one implicit transaction."""
         with connection.pipeline():
-            cursors = [self._execute(connection, statement) for statement in statements]
+            try:
+                cursors = [self._execute(connection, statement) for statement in statements]
+            except BaseException:  # leaving the pipeline would commit what was sent before the driver refused
+                with suppress(psycopg.Error):
+                    connection.execute("ROLLBACK")
+                raise
         return [cursor.rowcount for cursor in cursors]
 
     def _connected(self, work: Callable[[_Connection], _T], *, retry: bool = True) -> _T:
