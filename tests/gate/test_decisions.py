@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -206,3 +207,34 @@ def test_approve_all_is_never_offered_for_payments(gate, propose, ana):
         gate.grant(request.id, by=ana)
     gate.waive("one", by=ana, on=True)
     assert propose(1, origin=Origin(conversation="one")).state == "pending"
+
+
+def test_edits_and_repeats_of_the_call_never_deadlock(gate, open_gate, propose, ana):
+    other, request = open_gate(), propose(key="k")
+
+    def repeat():
+        while not edits.done():
+            other.propose("pay", {"to": "ACME", "cents": 500}, owner=ana, key="k")
+
+    def edit(request):
+        for cents in range(25):
+            request = gate.edit(request.id, {"to": "ACME", "cents": cents}, by=ana)
+        return request
+
+    with ThreadPoolExecutor() as pool:
+        edits = pool.submit(edit, request)
+        repeat()
+    assert gate.pending(by=ana) == [edits.result()]
+
+
+def test_a_bare_name_is_no_principal(gate, propose):
+    id = propose().id
+    for action in (
+        partial(gate.approve, id),
+        partial(gate.get, id),
+        partial(gate.find, "k"),
+        gate.pending,
+        gate.history,
+    ):
+        with pytest.raises(InvalidInput, match="Principal"):
+            action(by="ana")

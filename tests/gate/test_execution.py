@@ -319,3 +319,10 @@ def test_wait_returns_when_another_process_decides(gate, open_gate, propose, ana
 def test_wait_returns_at_the_deadline(open_gate, ana):
     gate = open_gate(limits=Limits(deadline_seconds=0.2))
     assert gate.wait(gate.propose("pay", PAYMENT, owner=ana).id, by=ana, timeout=30).state == "expired"
+
+
+def test_a_process_that_only_approved_gets_the_receipt_of_another(gate, open_gate, approved, ana):
+    request = approved("pay", {"to": "ACME", "cents": 1})
+    del gate.tools["pay"]
+    receipt = open_gate().execute(request.id, by=ana)
+    assert gate.execute(request.id, by=ana) == receipt

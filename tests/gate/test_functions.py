@@ -58,6 +58,21 @@ def test_failures_are_raised_with_their_cause(gate):
     assert isinstance(unknown.value.__cause__, ZeroDivisionError)
 
 
+@pytest.mark.parametrize("effect", ["read", "draft"])
+def test_the_failure_of_an_inner_call_does_not_say_that_the_outer_did_nothing(gate, ana, effect):
+    @gate.tool(effect=effect)
+    def notify():
+        raise ToolFailed("declined")
+
+    gate.tool(effect="draft", name="pay_and_notify")(lambda: notify())
+    assert gate.call("pay_and_notify", {}, owner=ana).state == "unknown"
+
+
+def test_a_result_guard_also_stands_before_the_caller_of_a_function(gate):
+    gate.guard("result")(lambda receipt: "masked")
+    assert gate.tool(effect="draft", name="card")(lambda: "4111")() == "masked"
+
+
 def test_a_gate_opens_nothing_until_it_is_used(tmp_path):
     Gate(tmp_path / "ledger.db").tool(name="t")(lambda: None)
     assert list(tmp_path.iterdir()) == []

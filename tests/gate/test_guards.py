@@ -1,7 +1,12 @@
+import json
+import traceback
+from typing import Annotated
+
 import pytest
-from pydantic import SecretStr
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from sayso import Stopped
+from sayso.gate import Tool
 from sayso.records.errors import InvalidInput
 
 
@@ -54,3 +59,40 @@ def test_secret_fields_stay_out_of_the_audit_and_of_errors(gate, approved, ana):
     assert "[secret] and [secret] were refused" in told
     assert "90817263" not in told
     assert "tok-55" not in told
+
+
+def test_a_secret_stays_out_of_an_error_that_quotes_it_with_escapes(gate, approved, ana):
+    gate.tool(effect="send", name="sign", secret="pem")(lambda pem: {}[pem])
+    receipt = gate.execute(approved("sign", {"pem": "BEGIN\ntok-55\\"}).id, by=ana)
+    assert receipt.error == "KeyError: '[secret]'"
+
+
+def test_a_secret_stays_out_of_a_refusal_of_its_value(gate, ana):
+    def check(card):
+        raise ValueError(f"{card} is no card")
+
+    @gate.tool(effect="send", secret="card")
+    def charge(card: Annotated[str, AfterValidator(check)]): ...
+
+    gate.add(Tool.from_schema("outside", {"properties": {"card": {"maxLength": 3}}}, secret="card"))
+    for tool in ("charge", "outside"):
+        for arguments in ({"card": "tok-55" * 50}, json.dumps({"card": "tok-55"})):
+            with pytest.raises(InvalidInput, match=r"card: .*\[secret\]") as refusal:
+                gate.propose(tool, arguments, owner=ana)
+            assert "tok-55" not in "".join(traceback.format_exception(refusal.value, limit=0))
+
+
+def test_a_receipt_keeps_a_secret_of_the_result_masked(gate, ana):
+    class Account(BaseModel):
+        name: str
+        token: SecretStr
+
+    gate.tool(effect="draft", name="open")(lambda: [Account(name="ana", token="tok-55")])
+    assert gate.call("open", {}, owner=ana).result == [{"name": "ana", "token": "[secret]"}]
+
+
+def test_a_secret_stays_out_of_the_reason_for_a_denial(gate, ana):
+    gate.tool(effect="send", name="charge", secret="card", when=lambda card: ("deny", f"{card} is stolen."))(
+        lambda card: 0
+    )
+    assert gate.propose("charge", {"card": "tok-55"}, owner=ana).outcome.endswith("[secret] is stolen.")

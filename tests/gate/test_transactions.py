@@ -63,3 +63,18 @@ def test_a_transactional_tool_is_synchronous(gate):
 
     with pytest.raises(SetupError, match="plain `def`"):
         gate.tool(transactional=True)(save_plan)
+
+
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+def test_the_tool_cannot_end_the_transaction(gate, save, ana, end):
+    def then(ctx):
+        getattr(ctx.transaction, end)()
+        ctx.transaction.execute("INSERT INTO plans VALUES ('geometry')")
+
+    assert (gate.execute(save(then).id, by=ana).state, plans(gate)) == ("failed", 0)
+
+
+def test_the_tools_row_factory_does_not_outlast_it(gate, save, ana):
+    request = save(lambda ctx: setattr(ctx.transaction, "row_factory", lambda *_: lambda _: {}))
+    assert gate.execute(request.id, by=ana).state == "succeeded"
+    assert {gate.get(request.id, by=ana).state for _ in range(5)} == {"succeeded"}

@@ -1,6 +1,5 @@
 """What a tool can know of the call that it serves."""
 
-import inspect
 import threading
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,10 +20,3 @@ class ToolContext:
     preview: Preview = field(default_factory=Preview)  # what was approved; empty if nobody was asked
     transaction: Any = None  # for a transactional tool: the ledger's own sqlite3 or psycopg connection
     stopping: threading.Event = field(default_factory=threading.Event)  # the caller would like the tool to end
-
-
-def is_context(parameter: inspect.Parameter) -> bool:
-    annotation = parameter.annotation
-    if isinstance(annotation, str):
-        return annotation.strip("'\"").removesuffix(" | None").rpartition(".")[2] == ToolContext.__name__
-    return annotation in (ToolContext, ToolContext | None)

@@ -20,7 +20,7 @@ from sayso.gate.tools import Tool, names
 from sayso.ledger import Ledger, Step, locate
 from sayso.policy import Grants, Policy
 from sayso.records import Decision, Principal, Receipt, Request, State
-from sayso.records.errors import SetupError, ToolFailed, Unavailable, UnknownTool
+from sayso.records.errors import InvalidInput, SetupError, ToolFailed, Unavailable, UnknownTool
 
 StrPath = str | os.PathLike[str]
 
@@ -88,6 +88,7 @@ class Core:
 
     def get(self, id: str, *, by: Principal) -> Request:
         """The request as it stands now, if `by` owns it or may decide it."""
+        require_principal(by)
         request = self.ledger.requests.get(id) if isinstance(id, str) else None
         if request is None or not request.is_for(by):
             raise Unavailable(f"There is no request {str(id)[:40]!a} that {by.name} may see.")
@@ -111,6 +112,7 @@ class Core:
 
     def _expecting(self, state: State, id: str, by: Principal) -> Request:
         """Like `get`, for a caller about to compare-and-set: with no query if this process left it in `state`."""
+        require_principal(by)
         seen = self.ledger.requests.recall(id) if isinstance(id, str) else None
         if seen and seen.state is state and seen.deadline > self.now() and not seen.review.preview.rehearsing:
             return seen if seen.is_for(by) else self.get(id, by=by)
@@ -197,6 +199,11 @@ class Core:
         except ValueError:  # a built-in, such as `dict`
             pass
         return False
+
+
+def require_principal(person: object) -> None:
+    if not isinstance(person, Principal):
+        raise InvalidInput(f"`owner` and `by` take a Principal, not {type(person).__name__}. Nothing ran.")
 
 
 def _policy(

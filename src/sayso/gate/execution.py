@@ -14,7 +14,7 @@ from sayso.gate.judging import NOWHERE, Given, Judged
 from sayso.gate.outcomes import Outcomes
 from sayso.gate.tools import Tool
 from sayso.records import Effect, Origin, Principal, Receipt, Request, Ruling, State
-from sayso.records.errors import LedgerError, Stopped, ToolFailed, UnknownTool
+from sayso.records.errors import CallFailed, Conflict, LedgerError, Stopped, ToolFailed, UnknownTool
 
 PATIENCE = 2.0  # seconds that a repeat waits for another executor's receipt
 _RETRY_SECONDS = 0.2
@@ -28,7 +28,7 @@ class Acting(NamedTuple):
     context: dict[str, Any] | None = None
 
 
-class _Ending(NamedTuple):
+class Ending(NamedTuple):
     state: State
     result: Any = None
     error: str = ""
@@ -36,7 +36,8 @@ class _Ending(NamedTuple):
 
 
 acting: ContextVar[Acting | None] = ContextVar("sayso_acting", default=None)
-last_raised: ContextVar[BaseException | None] = ContextVar("sayso_last_raised", default=None)
+# How each tool's body last ended, for the caller of a decorated function: a receipt holds only the JSON of it.
+endings: ContextVar[dict[Tool, Ending] | None] = ContextVar("sayso_endings", default=None)
 
 
 class Execution(Outcomes):
@@ -75,11 +76,15 @@ class Execution(Outcomes):
                 return self._released(request.receipt)
             if request.state is not State.APPROVED:
                 raise lifecycle.refusal(request)
-            if self._tool_of(request).body is None:
-                raise UnknownTool(f"{request.tool} is executed by the program that proposed it. Nothing ran.")
-            judged = self._cleared(request, by)
-            if callers.stopping():
-                raise Stopped(f"Request {request.short_id} was stopped before it started.")
+            try:
+                self._tool_of(request).require_runnable()
+                judged = self._cleared(request, by)
+                if callers.stopping():
+                    raise Stopped(f"Request {request.short_id} was stopped before it started.")
+            except (UnknownTool, Conflict, Stopped):
+                if self.get(id, by=by).version == request.version:
+                    raise
+                continue  # it was recalled, not read, and another process has moved it on
             if judged:
                 run = self._run_transaction if judged.tool.transactional else self._run_leased
                 if receipt := run(request, judged, deps):
@@ -144,9 +149,9 @@ class Execution(Outcomes):
             if running is None:
                 return None
             known = {"deps": deps, "owner": judged.call.owner, "verdict": judged.verdict, "transaction": connection}
-            ending = _Ending(State.FAILED)
+            ending = Ending(State.FAILED)
             try:
-                with db.transaction():
+                with db.transaction(), db.lent(connection):
                     ending = _invoke(judged, lambda: self._context_of(running, **known), on_error=State.FAILED)
                     if ending.raised:
                         raise ToolFailed
@@ -185,22 +190,24 @@ class Execution(Outcomes):
         return guarded
 
 
-def _invoke(judged: Judged, context: Callable[[], ToolContext], on_error: State) -> _Ending:
+def _invoke(judged: Judged, context: Callable[[], ToolContext], on_error: State) -> Ending:
     assert judged.tool.body is not None
     outer = acting.set(Acting(judged.call.owner, context=judged.call.context))  # for tools that call tools
     try:
-        return _Ending(State.SUCCEEDED, judged.tool.body(judged.arguments.values, context))
-    except ToolFailed as error:
-        last_raised.set(error)
-        return _Ending(State.FAILED, None, str(error) or "The tool did nothing.", error)
+        ending = Ending(State.SUCCEEDED, judged.tool.body(judged.arguments.values, context))
     except BaseException as error:
-        last_raised.set(error)
-        return _Ending(on_error, None, f"{type(error).__name__}: {error}".removesuffix(": "), error)
+        if isinstance(error, ToolFailed) and not isinstance(error, CallFailed):
+            ending = Ending(State.FAILED, None, str(error) or "The tool did nothing.", error)
+        else:
+            ending = Ending(on_error, None, f"{type(error).__name__}: {error}".removesuffix(": "), error)
     finally:
         acting.reset(outer)
+    if (seen := endings.get()) is not None:
+        seen[judged.tool] = ending
+    return ending
 
 
-def _reraise_interruption(ending: _Ending) -> None:
+def _reraise_interruption(ending: Ending) -> None:
     if isinstance(ending.raised, KeyboardInterrupt | SystemExit):
         raise ending.raised
 

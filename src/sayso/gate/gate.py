@@ -1,6 +1,5 @@
 """The gate whole, and its decorators."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
@@ -9,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 from sayso import settings
 from sayso.gate import lifecycle
 from sayso.gate.decisions import Decisions
-from sayso.gate.execution import Acting, Execution, acting, last_raised
+from sayso.gate.execution import Acting, Ending, Execution, acting, endings
 from sayso.gate.guards import Guard, Point
 from sayso.gate.oversight import Oversight
 from sayso.gate.parameters import FromFunction
+from sayso.gate.signatures import is_async
 from sayso.gate.tools import Options, Tool
 from sayso.records import Principal, Receipt, Request, State
-from sayso.records.errors import ApprovalPending, InvalidInput, OutcomeUnknown, Superseded, ToolFailed
+from sayso.records.errors import ApprovalPending, CallFailed, InvalidInput, OutcomeUnknown, Superseded, ToolFailed
 
 if TYPE_CHECKING:
     from sayso.gate.aio import AsyncGate
@@ -60,7 +60,7 @@ class Gate(Execution, Decisions, Oversight):
             async def gated_async(*args: Any, **kwargs: Any) -> Any:
                 return await self.aio.run(self._call_function, tool, args, kwargs)
 
-            chosen = gated_async if inspect.iscoroutinefunction(function) else gated
+            chosen = gated_async if is_async(function) else gated
             # Without the way back to the bare body, which libraries that unwrap decorators would take.
             chosen.__dict__["__signature__"] = cast(FromFunction, tool.parameters).signature
             del chosen.__wrapped__
@@ -100,27 +100,38 @@ class Gate(Execution, Decisions, Oversight):
         return Acting(settings.local_user())
 
     def _call_function(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        owner, key, context = acting.get() or self._local_user
+        caller = acting.get() or self._local_user
         names = cast(FromFunction, tool.parameters).signature.parameters
         arguments = dict(zip(names, args, strict=False), **kwargs)
         if len(arguments) != len(args) + len(kwargs):
             raise InvalidInput(f"{tool.name} takes {', '.join(names) or 'no arguments'}, each once. Nothing ran.")
-        last_raised.set(None)
+        seen: dict[Tool, Ending] = {}
+        outer = endings.set(seen)
         try:
-            receipt = self.call(tool, arguments, owner=owner, key=key, context=context)
-        except (ApprovalPending, Superseded) as waiting:
-            receipt = self._see_through(waiting.request, owner)
+            receipt = self._see_through(tool, arguments, caller)
+        finally:
+            endings.reset(outer)
+        ending = seen.get(tool)
         if receipt.state is State.SUCCEEDED:
-            return receipt.result if receipt.id is None else tool.parameters.restore_result(receipt.result)
-        raised = last_raised.get()
-        if receipt.id is None and isinstance(raised, Exception):
+            if receipt.id is None:
+                return receipt.result
+            if ending and ending.state is State.SUCCEEDED and not self.guards.any_at("result"):
+                return ending.result
+            return tool.parameters.restore_result(receipt.result)
+        raised = ending.raised if ending else None
+        if receipt.id is None and isinstance(raised, Exception) and not isinstance(raised, ToolFailed):
             raise raised  # a read changes nothing, so its own exception says it all
         if receipt.state is State.FAILED:
-            raise ToolFailed(receipt.error) from raised
-        request = self.get(receipt.id or "", by=owner)
+            raise CallFailed(receipt.error) from raised
+        request = self.get(receipt.id or "", by=caller.owner)
         raise OutcomeUnknown(str(lifecycle.refusal(request)), request) from raised
 
-    def _see_through(self, request: Request, owner: Principal) -> Receipt:
+    def _see_through(self, tool: Tool, arguments: dict[str, Any], caller: Acting) -> Receipt:
+        owner, key, context = caller
+        try:
+            return self.call(tool, arguments, owner=owner, key=key, context=context)
+        except (ApprovalPending, Superseded) as waiting:
+            request = waiting.request
         while True:
             while request.successor:
                 request = self.get(request.successor, by=owner)
@@ -130,5 +141,3 @@ class Gate(Execution, Decisions, Oversight):
                 return self.execute(request.id, by=owner)
             except Superseded as stale:
                 request = stale.request
-            except ApprovalPending as waiting:
-                raise waiting from None

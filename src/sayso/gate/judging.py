@@ -1,12 +1,13 @@
 """From what a caller gave to a verdict: validation, guards, the policy, and the tool's own conditions."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from sayso.gate import values
 from sayso.gate.context import ToolContext
-from sayso.gate.core import Core
+from sayso.gate.core import Core, require_principal
 from sayso.gate.parameters import Arguments
 from sayso.gate.tools import Tool
 from sayso.policy import Grants
@@ -33,6 +34,14 @@ class Judged(NamedTuple):
     def digest(self) -> str:
         return values.digest(self.tool.name, self.arguments.data, self.call.context, self.workspace)
 
+    @property
+    def first_digest(self) -> str | None:
+        """Of the call as it was given, where a repeat of it may get other defaults and so another digest."""
+        given = self.arguments.given
+        if given is None or given == self.arguments.data:
+            return None
+        return values.digest(self.tool.name, given, self.call.context, self.workspace)
+
 
 class Judging(Core):
     def check(
@@ -48,8 +57,9 @@ class Judging(Core):
         return self._judge(tool, arguments, owner, context, origin).verdict
 
     def digest(self, tool: str, arguments: Given, *, owner: Principal, context: dict[str, Any] | None = None) -> str:
-        """The `digest` that a request for this call would have, however its arguments are spelt."""
-        return self._judge(tool, arguments, owner, context, NOWHERE).digest
+        """The `digest` or `first_digest` by which an earlier request for this call is known."""
+        judged = self._judge(tool, arguments, owner, context, NOWHERE)
+        return judged.first_digest or judged.digest
 
     def _judge(
         self,
@@ -61,8 +71,7 @@ class Judging(Core):
         *,
         guarded: bool = True,
     ) -> Judged:
-        if not isinstance(owner, Principal):
-            raise InvalidInput(f"The owner must be a Principal, not {type(owner).__name__}. Nothing ran.")
+        require_principal(owner)
         tool = tool if isinstance(tool, Tool) else self._tool_named(tool)
         context = values.as_object(context, "The context", self.limits)[0] if context else {}
         arguments = tool.parameters.accept(given, self.limits)
@@ -96,8 +105,9 @@ class Judging(Core):
         try:
             call = self.guards.apply("call", Call(tool.name, tool.effect, arguments.values, owner, context), rewritten)
         except Stopped as stop:
-            return arguments, str(stop) or "A guard stopped it."
-        return tool.parameters.accept(call.arguments, self.limits), ""  # a guard may have changed them in place
+            return arguments, _told(str(stop), tool, arguments) or "A guard stopped it."
+        final = tool.parameters.accept(call.arguments, self.limits)  # a guard may have changed them in place
+        return final._replace(given=arguments.given), ""
 
     def _access(self, tool: Tool, arguments: Arguments, context: Any) -> Access | None:
         access: Access | None = described(tool, "access", arguments, context)
@@ -109,15 +119,15 @@ class Judging(Core):
 
 
 def described(tool: Tool, hook: str, arguments: Arguments, context: Any) -> Any:
-    """Ask one of the hooks that describe a call. One that raises refuses the call."""
+    """Ask one of the hooks that describe a call. One that raises refuses the call; none can change it."""
     try:
-        return getattr(tool, hook)(arguments.values, context)
+        return getattr(tool, hook)(deepcopy(arguments.values), context)
     except InvalidInput:
         raise
     except Exception as error:
         own_words = isinstance(error, SaysoError)
         cause = str(error) if own_words else f"The {hook} of {tool.name} raised {type(error).__name__}: {error}"
-        raise InvalidInput(values.as_text(values.without_secrets(cause, arguments.data, tool.secret))) from error
+        raise InvalidInput(_told(cause, tool, arguments)) from error
 
 
 def _predicate(tool: Tool, arguments: Arguments, context: Any) -> tuple[Ruling, str]:
@@ -127,7 +137,12 @@ def _predicate(tool: Tool, arguments: Arguments, context: Any) -> tuple[Ruling, 
         ruling = Ruling.ASK if answer is True else Ruling(answer or Ruling.ALLOW)
     except (InvalidInput, ValueError) as error:  # it might have meant to deny
         return Ruling.DENY, f"The predicate of {tool.name} gave no ruling. {error}"
-    return ruling, values.as_text(str(reason)) or f"The predicate of {tool.name} says {ruling}."
+    return ruling, _told(str(reason), tool, arguments) or f"The predicate of {tool.name} says {ruling}."
+
+
+def _told(text: str, tool: Tool, arguments: Arguments) -> str:
+    """What the user's code said of a call, fit to store and to log."""
+    return values.as_text(values.without_secrets(text, arguments.data, tool.secret))
 
 
 def _tightened(verdict: Verdict, ruling: Ruling, reason: str, rule: str) -> Verdict:

@@ -1,7 +1,7 @@
 """Looking at the ledger, and keeping it: lists, the audit, the stop switch, pruning."""
 
 from sayso.gate import lifecycle
-from sayso.gate.core import Core
+from sayso.gate.core import Core, require_principal
 from sayso.records import Event, Principal, Request, State
 from sayso.records.errors import InvalidInput, Unavailable
 
@@ -11,6 +11,7 @@ class Oversight(Core):
         self, *, by: Principal, state: State = State.PENDING, limit: int | None = None, after: str | None = None
     ) -> list[Request]:
         """What `by` owns or may decide that is pending (or unknown), oldest first, from past the id `after`."""
+        require_principal(by)
         if state not in (State.PENDING, State.UNKNOWN):
             raise InvalidInput(f"Requests wait as pending or unknown, not as {str(state)[:40]!a}.")
         while True:
@@ -26,6 +27,7 @@ class Oversight(Core):
         self, *, by: Principal, limit: int | None = 50, before: str | None = None, run: str | None = None
     ) -> list[Request]:
         """What `by` owns or may decide, in any state, newest first, from before the id `before`."""
+        require_principal(by)
         return [self._current(request) for request in self.ledger.lists.history(by, limit, _id(before), _id(run))]
 
     def resolve(self, prefix: str, *, by: Principal) -> str:

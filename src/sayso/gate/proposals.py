@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.gate import callers, lifecycle, values
+from sayso.gate.core import require_principal
 from sayso.gate.judging import NOWHERE, Given, Judged, Judging, described
 from sayso.gate.tools import Tool
 from sayso.records import Decision, Origin, Preview, Principal, Request, Review, Ruling, State
@@ -39,6 +40,7 @@ class Proposals(Judging):
 
     def find(self, key: str, *, by: Principal) -> Request | None:
         """The request that holds this key of `by`'s."""
+        require_principal(by)
         found = self.ledger.requests.by_key(by.name, _checked(key))
         return found and self._current(found)
 
@@ -54,15 +56,16 @@ class Proposals(Judging):
 
     def _propose(self, judged: Judged, key: str | None) -> Request:
         key = key if key is None else _checked(key)
-        owner, digest = judged.call.owner, judged.digest
+        owner, digest, first_digest = judged.call.owner, judged.digest, judged.first_digest
+        digests = (digest, first_digest or digest)
         reuses = key is not None or judged.verdict.ruling is not Ruling.DENY
         # A repeat must find its request even where the first run has since made a preview impossible.
-        if judged.tool.preview and reuses and (earlier := self._earlier(owner, key, digest)):
+        if judged.tool.preview and reuses and (earlier := self._earlier(owner, key, digests)):
             return earlier
-        request = self._draft(judged, key, digest)
+        request = self._draft(judged, key, digest, first_digest)
         try:
             while not self._add(request, owner, unless_open=key is None):
-                if earlier := self._earlier(owner, key, digest) or self.ledger.requests.get(request.id):
+                if earlier := self._earlier(owner, key, digests) or self.ledger.requests.get(request.id):
                     return earlier
                 self._name_obstacle(request)
         except LedgerError as error:
@@ -71,17 +74,17 @@ class Proposals(Judging):
             self._start_rehearsal(request, judged)
         return request
 
-    def _earlier(self, owner: Principal, key: str | None, digest: str) -> Request | None:
+    def _earlier(self, owner: Principal, key: str | None, digests: tuple[str, str]) -> Request | None:
         if key is None:
-            twin = self.ledger.requests.open_twin(owner.name, digest)
+            twin = self.ledger.requests.open_twin(owner.name, digests)
             twin = twin and self._current(twin)
             return None if twin is None or twin.state.settled else twin
         holder = self.find(key, by=owner)
-        if holder and digest not in (holder.digest, holder.first_digest):
+        if holder and set(digests).isdisjoint(holder.digests):
             raise Conflict(f"The key {key!r} belongs to request {holder.short_id}, which is another call. Nothing ran.")
         return holder
 
-    def _draft(self, judged: Judged, key: str | None, digest: str) -> Request:
+    def _draft(self, judged: Judged, key: str | None, digest: str, first_digest: str | None) -> Request:
         tool, arguments, call, origin, verdict = judged
         preview = self._preview(judged) if verdict.ruling is Ruling.ASK else _NO_PREVIEW
         command, paths = (call.access.command, call.access.reads + call.access.writes) if call.access else (None, ())
@@ -102,6 +105,7 @@ class Proposals(Judging):
             created=now,
             deadline=now + (verdict.expires or self.limits.deadline_seconds),
             digest=digest,
+            first_digest=first_digest,
             schema=tool.parameters.fingerprint,
             secret=tool.secret,
             state=_FIRST_STATE[verdict.ruling],
@@ -128,7 +132,7 @@ class Proposals(Judging):
     def _name_obstacle(self, request: Request) -> None:
         """Raise for whatever kept the request out of the ledger, unless that has gone away."""
         owner, requests = request.owner.name, self.ledger.requests
-        if twin := requests.doubtful_twin(owner, request.digest, self.now()):
+        if twin := requests.doubtful_twin(owner, request.digests, self.now()):
             if (twin := self._current(twin)).state is State.UNKNOWN:
                 raise lifecycle.refusal(twin)
         elif request.state is State.PENDING:
@@ -157,9 +161,8 @@ class Proposals(Judging):
             judged = judged._replace(verdict=replace(judged.verdict, ruling=Ruling.ASK, reason=reason, rules=()))
         digest, first_digest = judged.digest, old.first_digest or old.digest
         new = replace(
-            self._draft(judged, old.key, digest),
+            self._draft(judged, old.key, digest, None if first_digest == digest else first_digest),
             replaces=old.id,
-            first_digest=None if first_digest == digest else first_digest,
             **{"edit": old.edit, **extra},
         )
         with self.ledger.db.transaction():

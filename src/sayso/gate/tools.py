@@ -7,12 +7,11 @@ from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
 from sayso.gate import callers
-from sayso.gate.context import ToolContext, is_context
+from sayso.gate.context import ToolContext
 from sayso.gate.parameters import FromFunction, FromSchema, Parameters
+from sayso.gate.signatures import Function, is_async, is_context, open_signature, underlying
 from sayso.records import Effect
-from sayso.records.errors import InvalidInput, SetupError
-
-Function = Callable[..., Any]
+from sayso.records.errors import InvalidInput, SetupError, UnknownTool
 
 
 class Options(TypedDict, total=False):
@@ -38,7 +37,7 @@ class Hook:
 
     @cached_property
     def _wants(self) -> tuple[list[str] | None, list[str]]:
-        parameters = inspect.signature(self.function).parameters.values()
+        parameters = open_signature(self.function).parameters.values()
         named = [p.name for p in parameters if not is_context(p)]
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         return None if takes_all else named, [p.name for p in parameters if is_context(p)]
@@ -90,20 +89,20 @@ class Tool:
         self.idempotent = options.get("idempotent", False)
         self.transactional = options.get("transactional", False)
         self.timeout = options.get("timeout")
-        self._marked_secret = names(options.get("secret", ()))
-        if self.transactional and (body is None or inspect.iscoroutinefunction(body.function) or self.timeout):
+        if self.transactional and (body is None or is_async(body.function) or self.timeout):
             raise SetupError(f"The transactional tool {name} must be a plain `def` with no timeout: it holds a lock.")
 
     @classmethod
     def from_function(
         cls, function: Function, *, name: str | None = None, effect: str | None = None, **options: Unpack[Options]
     ) -> "Tool":
-        parameters = FromFunction(name or function.__name__, function)
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        code = underlying(function)
+        if not name and code.__name__ == "__call__":
+            raise SetupError(f"A {type(function).__name__} has no name of its own. Give the tool a `name`.")
+        parameters = FromFunction(name or code.__name__, _secret(options), function)
+        if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
             raise SetupError(f"The tool {parameters.tool} is a generator, whose body would run after its receipt.")
-        if unknown := set(names(options.get("secret", ()))) - parameters.signature.parameters.keys():
-            raise SetupError(f"The tool {parameters.tool} has no parameter {min(unknown)!r} to keep secret.")
-        options.setdefault("description", inspect.getdoc(function) or "")
+        options.setdefault("description", inspect.getdoc(code) or "")
         return cls(parameters, Hook(function), effect, options)
 
     @classmethod
@@ -118,7 +117,8 @@ class Tool:
         **options: Unpack[Options],
     ) -> "Tool":
         """With no body another program executes it, through `claim` and `report`. `validate` replaces the schema's."""
-        return cls(FromSchema(name, schema, validate), _WholeHook(body) if body else None, effect, options)
+        parameters = FromSchema(name, _secret(options), schema, validate)
+        return cls(parameters, _WholeHook(body) if body else None, effect, options)
 
     @classmethod
     def external(
@@ -129,20 +129,29 @@ class Tool:
         **options: Unpack[Options],
     ) -> "Tool":
         """A tool that checks its own arguments, so that a process without its code can edit a request for it."""
-        return cls(Parameters(name), _WholeHook(body) if body else None, effect, options)
+        return cls(Parameters(name, _secret(options)), _WholeHook(body) if body else None, effect, options)
 
     @property
     def schema(self) -> dict[str, Any]:
         return self.parameters.schema
 
-    @cached_property
+    @property
     def secret(self) -> tuple[str, ...]:
-        return names({*self._marked_secret, *self.parameters.secret})
+        return self.parameters.secret
+
+    def require_runnable(self) -> None:
+        """Asked before the claim, so that a caller who cannot run the body does not spend the approval."""
+        if self.body is None:
+            raise UnknownTool(f"{self.name} is executed by the program that proposed it. Nothing ran.")
 
 
 def names(given: Collection[str]) -> tuple[str, ...]:
     """One name, or several."""
     return (given,) if isinstance(given, str) else tuple(sorted(given))
+
+
+def _secret(options: Options) -> tuple[str, ...]:
+    return names(options.get("secret", ()))
 
 
 def _hook(function: Function | None) -> Hook | None:

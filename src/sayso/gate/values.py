@@ -4,7 +4,8 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -36,7 +37,7 @@ def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any],
     if not isinstance(given, _OBJECTS):
         raise InvalidInput(f"{what} must be an object with named fields, not {type(given).__name__}. Nothing ran.")
     try:
-        data = _plain(given, limits.max_argument_depth)
+        data = _plain(given, limits.max_argument_depth, _revealed)
         encoded = _encode(data)
     except _Unfit as unfit:
         field = ".".join(map(str, unfit.path[::-1][:6]))
@@ -63,7 +64,7 @@ def parse(text: str, what: str, limits: Limits, *, exact: bool) -> object:
 def as_result(value: object, limits: Limits) -> tuple[Any, bool]:
     """What a receipt keeps of a result, and whether it was cut. A tool has run by now, so this never refuses."""
     try:
-        kept = _plain(value, limits.max_argument_depth)
+        kept = _plain(value, limits.max_argument_depth, _masked)
         encoded = _encode(kept)
     except Exception:
         kept = as_text(value if isinstance(value, str) else _describe(value))
@@ -91,26 +92,53 @@ def for_audit(arguments: dict[str, Any], secret: Collection[str]) -> dict[str, A
 
 def without_secrets(text: str, arguments: dict[str, Any], secret: Collection[str]) -> str:
     """For text that may quote the arguments, such as an error or a reason."""
-    for leaf in sorted(_leaves([arguments.get(name) for name in secret]), key=len, reverse=True):
-        text = text.replace(leaf, _REDACTED)
-    return text
+    leaves = _leaves([arguments.get(name) for name in secret])
+    spellings = {spelt for leaf in leaves for spelt in (leaf, repr(leaf)[1:-1], json.dumps(leaf)[1:-1])}
+    quoted = sorted((spelt for spelt in spellings if spelt in text), key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, quoted)), _REDACTED, text) if quoted else text
 
 
-def _plain(value: Any, depth: int) -> Any:
+def mistaken_class(given: Any, validated: Any) -> tuple[str, str] | None:
+    """JSON has no classes, so one member of a union may come back as another. These are the names of such a pair."""
+    if _is_typed(given) and _is_typed(validated):
+        if not isinstance(given, type(validated)):
+            return type(given).__name__, type(validated).__name__
+        if not isinstance(given, Enum):
+            given, validated = _fields(given), _fields(validated)
+    elif isinstance(given, _OBJECTS) and _is_typed(validated) and not isinstance(validated, Enum):
+        validated = _fields(validated)
+    if isinstance(given, _OBJECTS) and isinstance(validated, dict):
+        given, validated = list(given.values()), [validated.get(name) for name in given]
+    if isinstance(given, list | tuple) and isinstance(validated, list | tuple):
+        return next(filter(None, map(mistaken_class, given, validated)), None)
+    return None
+
+
+def _is_typed(value: object) -> bool:
+    return isinstance(value, Enum) or hasattr(value, "model_dump") or dataclasses.is_dataclass(value)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return dict(record)
+
+
+def _plain(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
     if type(value) in _SCALARS:
         return value
     if isinstance(value, _CONTAINERS):
         if depth == 0:
             raise _Unfit("is nested deeper than SAYSO_MAX_ARGUMENT_DEPTH allows", LimitExceeded)
-        return _plain_members(value, depth - 1)
+        return _plain_members(value, depth - 1, unwrap)
     if isinstance(value, float | Decimal):
         if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
             raise _Unfit("is not a finite number")
         return str(value) if isinstance(value, Decimal) else float(value)
-    return _plain(_unwrapped(value), depth)
+    return _plain(unwrap(value), depth, unwrap)
 
 
-def _plain_members(container: Any, depth: int) -> Any:
+def _plain_members(container: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
     if type(container) is list and _SCALARS.issuperset(map(type, container)):
         return container.copy()
     place: object = None
@@ -118,28 +146,37 @@ def _plain_members(container: Any, depth: int) -> Any:
         if isinstance(container, _OBJECTS):
             fields = {}
             for place, member in container.items():
-                fields[place if type(place) is str else str(_plain(place, depth))] = _plain(member, depth)
+                name = place if type(place) is str else str(_plain(place, depth, unwrap))
+                fields[name] = _plain(member, depth, unwrap)
             if len(fields) < len(container):
                 raise _Unfit("is named twice")
             return fields
         items = []
         for place, member in enumerate(container):  # noqa: B007 - the handler names the place
-            items.append(_plain(member, depth))
+            items.append(_plain(member, depth, unwrap))
     except _Unfit as unfit:
         unfit.path.append(place)
         raise
     return sorted(items, key=repr) if isinstance(container, set | frozenset) else items
 
 
+def _revealed(value: Any) -> Any:
+    """For arguments: pydantic would write asterisks for a secret, and the tool would get those."""
+    return value.get_secret_value() if hasattr(value, "get_secret_value") else _unwrapped(value)
+
+
+def _masked(value: Any) -> Any:
+    """For results, which go on to a model."""
+    return _REDACTED if hasattr(value, "get_secret_value") else _unwrapped(value)
+
+
 def _unwrapped(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
-    if hasattr(value, "get_secret_value"):  # pydantic would write asterisks, and the tool would get those
-        return value.get_secret_value()
     if hasattr(value, "model_dump"):
         return value.model_dump(by_alias=True, round_trip=True)
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _fields(value)
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
     from pydantic_core import to_jsonable_python

@@ -75,6 +75,15 @@ class Database(ABC):
         finally:
             self._joined.connection = outer
 
+    @contextmanager
+    def lent(self, connection: Any) -> Iterator[None]:
+        """While a tool uses the connection of this thread's transaction, which it can neither end nor leave changed."""
+        row_factory = connection.row_factory
+        try:
+            yield
+        finally:
+            connection.row_factory = row_factory
+
     def _refusal(self, action: str, error: Exception) -> Exception:
         if isinstance(error, UnicodeError):
             return InvalidInput("A name or an id holds a lone surrogate, which is not text.")

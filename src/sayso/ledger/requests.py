@@ -13,10 +13,11 @@ _RECALLED_REQUESTS = 512
 _RECALLED_BODY_BYTES = 16 * 2**10
 _PAGE = 500
 
-_OPEN_TWIN = """SELECT seq FROM sayso.requests WHERE closed IS NULL AND owner = ? AND digest = ?
-    UNION ALL SELECT seq FROM sayso.requests WHERE closed IS NULL AND owner = ? AND first_digest = ?"""
-_DOUBTFUL_TWIN = """SELECT seq FROM sayso.requests WHERE closed IS NULL AND owner = ? AND digest = ?
-    AND (state || '' = 'unknown' OR (state || '' = 'running' AND due + 0 <= ?))"""  # keeps to the open index
+_OPEN_TWINS = """(SELECT seq, state, due FROM sayso.requests WHERE closed IS NULL AND owner = ? AND digest = ? UNION ALL
+    SELECT seq, state, due FROM sayso.requests WHERE closed IS NULL AND owner = ? AND first_digest = ?) AS twins"""
+_OPEN_TWIN = f"SELECT seq FROM {_OPEN_TWINS}"
+# No index can serve a CASE, so the planner keeps to those of the digests.
+_DOUBTFUL_TWIN = f"{_OPEN_TWIN} WHERE CASE state WHEN 'running' THEN due <= ? ELSE state = 'unknown' END"
 _PENDING = "SELECT count(*) FROM sayso.requests WHERE owner = ? AND state = 'pending'"
 _INSERT = """INSERT INTO sayso.requests (id, owner, key, tool, digest, first_digest, audience, run, closed,
         state, version, due, event_at, event_kind, event_actor, event_detail, progress, body)
@@ -50,9 +51,9 @@ class Requests:
         params += [step.at, step.kind, step.actor, self._audit.detail(step.facts), progress, body]  # type: ignore[list-item]
         conditions: dict[str, Row] = {"1 = 1": ()}
         if closed is None and unless_open:
-            conditions[f"NOT EXISTS ({_OPEN_TWIN})"] = (owner, digest, owner, digest)
+            conditions[f"NOT EXISTS ({_OPEN_TWIN})"] = _twins(owner, request.digests)
         elif closed is None:
-            conditions[f"NOT EXISTS ({_DOUBTFUL_TWIN})"] = (owner, digest, step.at)
+            conditions[f"NOT EXISTS ({_DOUBTFUL_TWIN})"] = (*_twins(owner, request.digests), step.at)
         if state is State.PENDING:
             conditions[f"({_PENDING}) < ?"] = (owner, max_pending)
         sql = f"{_INSERT} {' AND '.join(conditions)} ON CONFLICT DO NOTHING"
@@ -95,7 +96,9 @@ class Requests:
         elif step.kind == "unknown" and step.actor is None:  # a renewal does not change the version
             sql += " AND due <= ?"
             params.append(step.at)
-        advanced = self._db.write(sql, params) == 1
+        # Adding the successor takes this lock. A repeat that holds it waits for this row's key, so it must come first.
+        lock = old.owner.name if new.state is State.SUPERSEDED else None
+        advanced = self._db.write(sql, params, lock=lock) == 1
         if advanced and recalled and new.state is State.APPROVED:
             self._remember(new.id, (recalled[0], progress, new.state.value, new.version, due))
         return advanced
@@ -115,11 +118,11 @@ class Requests:
     def by_key(self, owner: str, key: str) -> Request | None:
         return self._one("owner = ? AND key = ?", (owner, key))
 
-    def open_twin(self, owner: str, digest: str) -> Request | None:
-        return self._one(f"seq IN ({_OPEN_TWIN}) ORDER BY seq", (owner, digest, owner, digest))
+    def open_twin(self, owner: str, digests: tuple[str, str]) -> Request | None:
+        return self._one(f"seq IN ({_OPEN_TWIN}) ORDER BY seq", _twins(owner, digests))
 
-    def doubtful_twin(self, owner: str, digest: str, now: float) -> Request | None:
-        return self._one(f"seq IN ({_DOUBTFUL_TWIN})", (owner, digest, now))
+    def doubtful_twin(self, owner: str, digests: tuple[str, str], now: float) -> Request | None:
+        return self._one(f"seq IN ({_DOUBTFUL_TWIN})", (*_twins(owner, digests), now))
 
     def count_pending(self, owner: str) -> int:
         return int(self._db.read(_PENDING, (owner,))[0][0])
@@ -169,3 +172,7 @@ class Requests:
             if len(self._recent) >= _RECALLED_REQUESTS:
                 self._recent.clear()
             self._recent[id] = row
+
+
+def _twins(owner: str, digests: tuple[str, str]) -> Row:
+    return owner, digests[0], owner, digests[1]

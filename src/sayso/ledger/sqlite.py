@@ -34,6 +34,7 @@ class Sqlite(Database):
         self.name = str(path)
         self._idle: list[sqlite3.Connection] = []
         self._writing = threading.Lock()  # SQLite's own wait for the write lock sleeps in coarse steps
+        self._loans = 0  # counted only by the holder of that lock
         settings.private_dir(path.parent)
         try:
             # SQLite gives its other files this one's mode. Closing an existing file would drop our locks on it.
@@ -67,6 +68,18 @@ class Sqlite(Database):
             if sqlite3.complete_statement(statement):
                 self.write(statement)
                 statement = ""
+
+    @contextmanager
+    def lent(self, connection: sqlite3.Connection) -> Iterator[None]:
+        """psycopg refuses `commit` and `rollback` inside a transaction block by itself; sqlite3 must be told to."""
+        self._loans += 1
+        connection.set_authorizer(_no_ending)
+        try:
+            with super().lent(connection):
+                yield
+        finally:
+            self._loans -= 1
+            connection.set_authorizer(_no_ending if self._loans else None)
 
     def lock_schema(self) -> None:
         """A transaction already holds the whole file."""
@@ -152,6 +165,10 @@ class Sqlite(Database):
             raise
         finally:
             connection.execute("RELEASE nested")
+
+
+def _no_ending(action: int, *_: str | None) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
 
 
 @cache

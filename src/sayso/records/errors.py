@@ -66,6 +66,10 @@ class ToolFailed(SaysoError):
     """Raised by a tool to say that nothing happened."""
 
 
+class CallFailed(ToolFailed):
+    """A decorated function did nothing. That says nothing of a tool that called it."""
+
+
 class RequestError(SaysoError):
     """A refusal that follows from the state of `request`."""
 

@@ -85,7 +85,7 @@ class Request(Record, frozen=True, kw_only=True):
     secret: tuple[str, ...] = ()  # the fields that stay out of the audit and the logs
     replaces: str | None = None
     edit: Edit | None = None
-    first_digest: str | None = None  # of the call first proposed, so that repeating it finds what took its place
+    first_digest: str | None = None  # before an edit or a default factory changed it, so that a repeat finds it
 
     state: State
     version: int = 0  # counts its steps
@@ -100,6 +100,11 @@ class Request(Record, frozen=True, kw_only=True):
     @property
     def risk(self) -> Risk:
         return self.review.risk
+
+    @property
+    def digests(self) -> tuple[str, str]:
+        """Of the call as it stands, and as it was first given."""
+        return self.digest, self.first_digest or self.digest
 
     @property
     def short_id(self) -> str:
@@ -186,7 +191,7 @@ class Event(Record, frozen=True):
 
     seq: int
     at: float
-    kind: str  # a state's name, or: approval, rehearsed, reconciler, late report, read, grant, waiver, halt, …
+    kind: str  # a state's name, or: approval, rehearsed, reconciler, report, read, grant, waiver, halt, …
     actor: str | None  # None where sayso itself acted
     owner: str | None
     tool: str | None
