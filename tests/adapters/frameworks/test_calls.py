@@ -11,7 +11,7 @@ import pytest
 from langchain.tools import ToolRuntime
 from pydantic import BaseModel, SecretStr
 
-from sayso import Reconciled, Stopped, ToolContext, ToolFailed
+from sayso import Reconciled, SaysoError, Stopped, ToolContext, ToolFailed
 from sayso.adapters.frameworks import tool_context
 from sayso.records.errors import PolicyError, SetupError
 from tests.adapters.frameworks.scripts import Script, call
@@ -280,10 +280,13 @@ async def test_result_guards_rewrite_and_withhold(wrap, gate, bank):
 
 
 async def test_request_does_not_execute_outside_its_run(wrap, gate, bank):
-    run = await wrap(Script(PAY), [bank.pay]).start("Pay", owner=ANA)
+    agent = wrap(Script(PAY), [bank.pay])
+    run = await agent.start("Pay", owner=ANA)
     gate.approve(run.pending[0].id, by=ANA)
-    assert "Resume the run" in gate.execute(run.pending[0].id, by=ANA).error
+    with pytest.raises(SaysoError, match="Resume the run"):
+        gate.execute(run.pending[0].id, by=ANA)
     assert bank.paid == []
+    assert ((await agent.resume(run.id, by=ANA)).state, len(bank.paid)) == ("done", 1)
 
 
 def test_wrong_effect_and_taken_name_are_refused_at_wrap(wrap, gate, bank):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from sayso.gate import Gate, Tool, ToolContext
-from sayso.records.errors import SetupError, ToolFailed
+from sayso.records.errors import SetupError, ToolFailed, UnknownTool
 
 # By tool name: its effect, or the keywords of `gate.tool`, such as {"effect": "send", "idempotent": True}.
 Effects = Mapping[str, str | Mapping[str, Any]]
@@ -40,9 +40,15 @@ def is_claimed() -> bool:
     return (context := _context.get(None)) is not None and bool(context.operation_id)
 
 
+class _FrameworkTool(Tool):
+    def require_runnable(self) -> None:
+        if invocation.get() is None:
+            raise UnknownTool(f"{self.name} runs only inside its agent's run. Nothing changed. Resume the run.")
+
+
 async def _body(arguments: dict[str, Any], context: ToolContext) -> Any:
-    if (invoke := invocation.get()) is None:
-        raise ToolFailed("It runs only inside its agent's run. Resume the run instead of executing the request.")
+    if (invoke := invocation.get()) is None:  # an allowed read, which has no approval to spend
+        raise ToolFailed("It runs only inside its agent's run.")
     invocation.set(None)  # a request that this tool executes in turn is not this call
     flagged.set(False)
     _context.set(context)
@@ -66,7 +72,7 @@ class Toolbox:
     ) -> None:
         options: dict[str, Any] = {"effect": effect or self.gate.policy.effect_of(name), **self._options.get(name, {})}
         options = {"description": description, "when": lambda: flagged.get(), **options}
-        tool = Tool.from_schema(name, schema, _body, validate=validate, **options)
+        tool = _FrameworkTool.from_schema(name, schema, _body, validate=validate, **options)
         if other := self.gate.tools.get(name):
             ours = other.body is not None and other.body.function is _body
             if not ours or _TERMS(other) != _TERMS(tool) or (other.schema != schema and not self.running):
