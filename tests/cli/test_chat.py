@@ -1,6 +1,8 @@
 """The chat in a real pseudo-terminal, with a scripted provider behind the real SDK."""
 
+import os
 import re
+import select
 import shutil
 import signal
 from contextlib import ExitStack
@@ -11,7 +13,7 @@ from sayso.records.messages import ToolResult, UserMessage
 from sayso.testing import call
 from tests.needs import require
 from tests.providers import Provider
-from tests.terminals import Tty, sayso
+from tests.terminals import PATIENCE, Tty, sayso
 
 
 class Chat(Tty):
@@ -51,6 +53,7 @@ def test_commands_that_need_no_model(chat, tmp_path):
         ("/model openai:other", "The model is openai:other."),
         ("/save We use tabs", "Saved as"),
         ("/memory", "  We use tabs"),
+        ("/memory forget nothing", "No fact has the id"),
         ("/memory clear", "Forgot 1 fact."),
         ("/search refund invoice", "shop.py:1-2"),
         ("/undo", "nothing to undo"),
@@ -87,7 +90,7 @@ def test_text_precedes_the_box_a_stale_diff_asks_again_and_undo_tells_the_model(
     assert "mine" in tty.boxes()[1]
     assert file.read_text() == "two\nmine\n"
     tty.says("/undo list")
-    tty.says("/undo")
+    tty.says("/undo 1")
     tty.answer("y")
     tty.says("And now?")
     tty.sees("Heard: [The user ran undo.")
@@ -141,6 +144,25 @@ def test_ctrl_c_stops_the_turn_and_nothing_of_it_runs_later(chat, tmp_path):
     tty.sees("Hello again.")
     assert sayso("pending", "--json").json == []
     assert [path.name for path in tmp_path.iterdir()] == ["started"]
+
+
+def test_sigterm_in_a_turn_ends_its_commands_and_gives_the_cursor_back(chat, tmp_path):
+    os.mkfifo(tmp_path / "alive")  # which reads as ended once no command holds it open
+    alive = os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK)
+    tty = chat(
+        call("execute_command", command="exec 3>alive; sleep 600", background=True),
+        call("execute_command", command="exec 3>alive; touch started; sleep 600", real=True),
+    )
+    tty.says("Go")
+    tty.answer("y")
+    tty.answer("y")
+    tty.until((tmp_path / "started").exists)
+    tty.child.kill(signal.SIGTERM)
+    tty.ends()
+    assert (tty.child.signalstatus, tty.screen.cursor.hidden) == (signal.SIGTERM, False)
+    assert select.select([alive], [], [], PATIENCE)[0]
+    assert os.read(alive, 1) == b""
+    os.close(alive)
 
 
 @pytest.mark.parametrize("leaving", ["ctrl-d", "closed window", "killed"])

@@ -9,6 +9,7 @@ import pytest
 
 from sayso import Principal, settings
 from sayso.gate import Gate
+from sayso.records import Access
 from tests.terminals import Tty
 
 ANA = Principal("ana")
@@ -129,6 +130,33 @@ def test_modify_in_the_editor_keeps_line_endings(ask, ended, tmp_path, field):
     tty.answer(field, at="(Enter for 1) ›")
     tty.answer("y")
     assert ended(tty)["arguments"]["text"] == "one\r\n2"
+
+
+def test_refused_edit_reopens_in_the_editor_as_it_was_left(ask, ended, tmp_path):
+    policy = '[[rule]]\ntool = "pay"\nwhen = "args.to == \'ACME!\'"\nverdict = "deny"\n'
+    tty = ask("pay", PAYMENT, policy, env=editor(tmp_path, b"ACME", b"ACME!"))
+    tty.answer("m")
+    tty.answer("e", at="(Enter for 1) ›")
+    tty.sees("would be denied")
+    tty.answer("", at="or n to drop it ›")
+    tty.answer("y")
+    assert ended(tty)["arguments"]["to"] == "ACME!!"
+
+
+def test_enter_that_ends_an_answer_to_a_replaced_request_approves_nothing(ask, ended):
+    tty = ask("note", {"text": "hi"})
+    tty.waits_at("Approve? ›")
+    tty.send("n")
+    tty.waits_at("Approve? › n")
+    with Gate() as gate:
+        gate.tool(effect="write", name="note", access=lambda: Access(request.workspace))(lambda text, copies: None)
+        (request,) = gate.pending(by=ANA)
+        gate.edit(request.id, {"text": "other", "copies": 1}, by=ANA)
+    tty.sees("ana changed text")
+    tty.answer("")
+    tty.sees("Enter alone does not approve")
+    tty.answer("s")
+    assert ended(tty)["state"] == "skipped"
 
 
 def test_view_pages_what_the_box_cut(ask, ended):

@@ -1,5 +1,6 @@
 """Commands that decide: approve, reject, skip, edit, cancel and reconcile. None of them runs a tool."""
 
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -7,7 +8,8 @@ from sayso import terminal
 from sayso.cli import usage
 from sayso.cli.common import ExitCode, Id, PolicyFile, Shared, print_json, say
 from sayso.cli.waiting import next_step
-from sayso.records import Request, State
+from sayso.gate import Gate
+from sayso.records import Principal, Request, State
 from sayso.records.errors import InvalidInput, StillRehearsing
 from sayso.terminal.words import gist, parse_field
 
@@ -79,9 +81,9 @@ def edit(
     if changes and arguments is not None:
         raise usage.BadParameter("Give FIELD=VALUE or --arguments, not both.")
     old = _get(id, shared)
-    given = arguments if arguments is not None else _changed(old, changes) if changes else _from_editor(old)
+    given = _changed(old, changes) if changes else arguments
     with equipped(old, shared.db, shared.app, policy) as gate:
-        request = gate.edit(old.id, given, by=shared.by)
+        request = _from_editor(gate, old, shared.by) if given is None else gate.edit(old.id, given, by=shared.by)
         request = gate.rehearse(request.id, by=request.owner)
     if shared.json:
         print_json(request.document())
@@ -138,14 +140,14 @@ def _changed(request: Request, changes: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _from_editor(request: Request) -> str:
-    import asyncio
-
-    from sayso.terminal.device import Terminal
-    from sayso.terminal.editing import edit_all
+def _from_editor(gate: Gate, request: Request, by: Principal) -> Request:
+    from sayso.terminal import device
+    from sayso.terminal.editing import Editing
 
     if not terminal.interactive():
         raise usage.BadParameter("With no terminal for an editor, give FIELD=VALUE or --arguments.")
-    if (edited := asyncio.run(edit_all(Terminal(), request))) is None:
-        raise InvalidInput(f"Nothing changed. {request.outcome}")
-    return edited
+    if request.state in (State.PENDING, State.APPROVED):
+        with suppress(EOFError):
+            if edited := device.run(Editing(device.Terminal(), gate, request, by).all_fields()):
+                return edited
+    raise InvalidInput(f"Nothing changed. {request.outcome}")

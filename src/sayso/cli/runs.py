@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from sayso import settings, terminal
 from sayso.agent import Agent, models
@@ -14,6 +14,7 @@ from sayso.cli import coding, execute, usage
 from sayso.cli.common import DEMO, EXEC, OWN_AGENTS, ExitCode, Model, Shared, load_app, open_gate, print_json, say, warn
 from sayso.cli.waiting import conclude, is_relayed
 from sayso.cli.wiring import equipped, find
+from sayso.cli.wrapped import attend
 from sayso.gate import Gate
 from sayso.ledger.runs import Runs
 from sayso.records import Principal, Request, State
@@ -24,7 +25,10 @@ from sayso.terminal.screen import RunScreen
 from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.words import as_text
 
-_Turn = Callable[[Agent, RunScreen], Awaitable[Run]]
+if TYPE_CHECKING:
+    from sayso.adapters.frameworks import Wrapped
+
+_Turn = Callable[["Agent | Wrapped", RunScreen], Awaitable[Run]]
 
 
 class Mode(StrEnum):
@@ -45,8 +49,12 @@ def run(
     if not text:
         raise usage.BadParameter("The task is empty.")
 
-    def start(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
-        return agent.start(text, owner=shared.by, mode=mode.value, screen=screen)
+    def start(agent: "Agent | Wrapped", screen: RunScreen) -> Awaitable[Run]:
+        if isinstance(agent, Agent):
+            return agent.start(text, owner=shared.by, mode=mode.value, screen=screen)
+        if mode is not Mode.REACT:
+            raise usage.BadParameter("A framework's agent has no --mode.")
+        return attend(agent, screen, agent.start(text, owner=shared.by))
 
     _work(start, settings.workspace(), model, shared)
 
@@ -83,8 +91,10 @@ def resume(
     else:
         run_id, is_demo = found.id, shared.app is None and found.agent == DEMO
 
-        def carry_on(agent: Agent, screen: RunScreen) -> Awaitable[Run]:
-            return agent.resume(run_id, by=by, accept_version=accept_version, screen=screen)
+        def carry_on(agent: "Agent | Wrapped", screen: RunScreen) -> Awaitable[Run]:
+            if isinstance(agent, Agent):
+                return agent.resume(run_id, by=by, accept_version=accept_version, screen=screen)
+            return attend(agent, screen, agent.resume(run_id, by=by, accept_version=accept_version))
 
         _work(carry_on, Path(found.workspace or "."), model, shared, is_demo=is_demo)
 
@@ -105,18 +115,13 @@ def _work(turn: _Turn, root: Path, model: str | None, shared: Shared, *, is_demo
     by, json, app = shared.by, shared.json, shared.app
     speaks = sys.stdout.isatty() and not json  # or else the answer is printed once, at the end
 
-    async def follow(gate: Gate, agent: Agent) -> Run:
+    async def follow(gate: Gate, agent: "Agent | Wrapped") -> Run:
         screen = RunScreen(device.Terminal(), gate, by, asks=terminal.interactive() and not json, speaks=speaks)
         return await screen.follow(turn(agent, screen))
 
     async def work(gate: Gate) -> Run:
         if app is not None:
-            agent = load_app(app)
-            if not isinstance(agent, Agent):
-                raise InvalidInput(f"{app} is a Gate. To run a task, name the application's Agent.")
-            if model:
-                agent.model = models.load(model)
-            return await follow(gate, agent)
+            return await follow(gate, _app_agent(app, model))
         if is_demo:
             from sayso.cli.demo import demo_agent
         made = demo_agent(gate, root) if is_demo else coding.coding_agent(gate, root, models.load(model))
@@ -131,6 +136,19 @@ def _work(turn: _Turn, root: Path, model: str | None, shared: Shared, *, is_demo
     conclude(ended, json, shared.again, answered=speaks, model=f" --model {shlex.quote(model)}" if model else "")
     if is_demo and not json and ended.state is RunState.DONE:
         say(f"To take it all back: cd {shlex.quote(str(root))} && sayso undo")
+
+
+def _app_agent(app: str, model: str | None) -> "Agent | Wrapped":
+    from sayso.adapters.frameworks import Wrapped
+
+    agent = load_app(app)
+    if not isinstance(agent, Agent | Wrapped):
+        raise InvalidInput(f"{app} is not an agent. To run a task, name the application's Agent, or what `wrap` gave.")
+    if model:
+        if isinstance(agent, Wrapped):
+            raise usage.BadParameter("A framework's agent brings its own model, so leave out --model.")
+        agent.model = models.load(model)
+    return agent
 
 
 def _execute_alone(request: Request, shared: Shared) -> None:

@@ -29,8 +29,8 @@ def conclude(run: Run, json: bool, options: str, *, answered: bool, model: str =
         announce(run.pending, resume, options, boxes=not (answered and terminal.interactive()))
     elif run.answer and not answered:
         say(run.answer)
-    if run.state is not RunState.DONE and not run.pending:
-        advice = "" if run.state.final else f" To carry on: {resume}"
+    if run.state is not RunState.DONE and (run.error or not run.pending):
+        advice = "" if run.state.final or run.pending else f" To carry on: {resume}"
         warn(f"{run.error or f'Run {run.short_id} is {run.state}.'}{advice}")
     if run.state is not RunState.DONE:
         raise usage.Exit(_EXIT_CODES.get(run.state, ExitCode.WAITING))
@@ -54,7 +54,7 @@ def next_step(request: Request, shared: Shared) -> str:
     by, app = shared.by, shared.app
     if request.state in (State.PENDING, State.UNKNOWN):
         if has_approved(request, by) and request.state is State.PENDING:
-            return "It still waits for other approvers."
+            return "Your approval counts. It still waits for other approvers."
         return f"To decide: {_deciding(request, by, shared.again)}\n{_ADVICE[request.state]}"
     if request.state in (State.RUNNING, State.SUPERSEDED) or is_relayed(request):
         return ""  # another program has it in hand

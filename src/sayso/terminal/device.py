@@ -40,7 +40,8 @@ def run(work: Coroutine[Any, Any, _Result]) -> _Result:
 async def interruptible(work: Awaitable[_Result]) -> _Result:
     """Await `work`, which Ctrl-C cancels. Raises Interrupted once it has wound down."""
     task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
-    before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    on_interrupt = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    on_terminate = signal.signal(signal.SIGTERM, _terminate)
     try:
         return await task
     except asyncio.CancelledError:
@@ -48,7 +49,16 @@ async def interruptible(work: Awaitable[_Result]) -> _Result:
             raise
         raise Interrupted from None
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, on_interrupt)
+        signal.signal(signal.SIGTERM, on_terminate)
+
+
+def _terminate(*_: object) -> None:
+    """End at once, as by default, but not with the cursor hidden by a spinner."""
+    for descriptor in filter(os.isatty, (1, 2)):
+        os.write(descriptor, b"\x1b[?25h")
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
 
 
 class Terminal:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.formatted_text import ANSI
 from rich.cells import cell_len
@@ -17,7 +17,7 @@ from sayso.records import Principal, Record, Request, Risk, State
 from sayso.records.errors import LedgerError, SaysoError, Unavailable
 from sayso.terminal.box import Box
 from sayso.terminal.device import Interrupted, Terminal
-from sayso.terminal.editing import modify
+from sayso.terminal.editing import Editing
 from sayso.terminal.words import one_line
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Dialog:
         self._was_typing |= self._terminal.discard_typed()
         self._terminal.write(drawing)
         while self._request is shown and not self._answered:
-            answer = await self._read(self._terminal.read(self._terminal.session(), self._question()))
+            answer = await self._read(self._question())
             if answer is not None:
                 await self._obey(answer)
 
@@ -106,12 +106,10 @@ class Dialog:
             return ANSI(f"{drawing}{_SPINNER[int(elapsed * 10) % len(_SPINNER)]} Rehearsing first, {elapsed:.0f} s › ")
 
         rehearsal = asyncio.ensure_future(self._rehearse())
-        self._terminal.discard_typed()
+        self._was_typing |= self._terminal.discard_typed()
         try:
             while self._request is shown and not self._answered:
-                session = self._terminal.session(erase_when_done=True, refresh_interval=0.1)
-                answer = await self._read(self._terminal.read(session, message))
-                self._was_typing = answer is None and bool(session.default_buffer.text)
+                answer = await self._read(message, erase_when_done=True, refresh_interval=0.1)
                 if answer is not None and self._letter(answer) in self._keys():
                     self._terminal.console.print(Box(shown, now=self._gate.now()))
                     await self._obey(answer)
@@ -124,10 +122,10 @@ class Dialog:
             with suppress(SaysoError):
                 await self._gate.aio.rehearse(self._request.id, by=self._by)
 
-    async def _read(self, line: Awaitable[str]) -> str | None:
+    async def _read(self, message: Any, **options: Any) -> str | None:
         """The person's line, or None if the request changed first."""
-        shown = self._request
-        typed = asyncio.ensure_future(line)
+        shown, session = self._request, self._terminal.session(**options)
+        typed = asyncio.ensure_future(self._terminal.read(session, message))
         changed = asyncio.ensure_future(self._gate.aio.wait(shown.id, by=self._by, version=shown.version))
         try:
             await asyncio.wait([typed, changed], return_when=asyncio.FIRST_COMPLETED)
@@ -137,6 +135,7 @@ class Dialog:
             await asyncio.gather(typed, changed, return_exceptions=True)  # the prompt must give the terminal back
         if not typed.cancelled():
             return typed.result()
+        self._was_typing |= bool(session.default_buffer.text)
         self._request = changed.result()
         if self._request.state is not State.PENDING:
             self._terminal.say(f"  {one_line(self._request.outcome)}", "cyan")
@@ -248,11 +247,10 @@ class Dialog:
         self._settle(await self._gate.aio.cancel(self._request.id, by=self._by), "Cancelled.")
 
     async def _modify(self) -> None:
-        arguments = await modify(self._terminal, self._request)
-        if arguments is None:
-            self._terminal.say("  Nothing changed.", "dim")
+        if edited := await Editing(self._terminal, self._gate, self._request, self._by).choose():
+            self._request = edited
         else:
-            self._request = await self._gate.aio.edit(self._request.id, arguments, by=self._by)
+            self._terminal.say("  Nothing changed.", "dim")
 
     async def _take_alternative(self) -> None:
         alternative = self._request.review.preview.alternative

@@ -41,7 +41,7 @@ class RunScreen:
 
     def __init__(self, terminal: Terminal, gate: "Gate", by: Principal, *, asks: bool, speaks: bool = True) -> None:
         self._terminal, self._gate, self._by = terminal, gate, by
-        self._asks = asks
+        self.asks = asks
         self._speaks = speaks  # false where the answer is printed elsewhere
         self._console = terminal.console
         self._answer = MarkdownStream(self._console.print)
@@ -88,7 +88,7 @@ class RunScreen:
                 self._terminal.say(f"Summarised {count(event.messages, 'older message')}.", "dim")
 
     async def ask(self, request: Request) -> None:
-        if not self._asks:
+        if not self.asks:
             return
         from sayso.terminal.dialog import Dialog
 

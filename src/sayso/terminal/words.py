@@ -18,7 +18,7 @@ _BOOKKEEPING = ("arguments", "policy", "claim", "os_user", "conversation")  # of
 def span(seconds: float) -> str:
     """A length of time, to the nearest of its natural unit."""
     for unit, size in _UNITS:
-        if seconds >= 2 * size:
+        if round(seconds / size, 1) >= 2:
             return f"{round(seconds / size)} {unit}"
     return f"{max(round(seconds), 0)} s"
 
