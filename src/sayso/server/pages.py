@@ -1,6 +1,5 @@
 """Renders the templates. Every value is escaped, and its hidden characters are spelled out."""
 
-import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
@@ -8,6 +7,7 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import jinja2
+import msgspec
 from fastapi import Request as Http
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
@@ -19,6 +19,7 @@ from sayso.server.site import MAX_REASON, Visit
 
 _CARD_FIELDS = 6
 _CARD_CHARACTERS = 200
+_ONE_LINE = 80  # of JSON
 _DIFF_LINES = {"+": "created", "-": "deleted", "@": "hunk", "\\": "hunk"}
 _STEPS = {
     "pending": "Asked for a decision",
@@ -74,14 +75,18 @@ def _text(value: Any) -> str:
     """Text as it is. Blank text, which would not show, and any other value as JSON."""
     if isinstance(value, str) and value.strip():
         return value
-    compact = json.dumps(value, ensure_ascii=False)
-    return compact if len(compact) <= 80 else json.dumps(value, ensure_ascii=False, indent=2)
+    compact = _json(value)
+    return msgspec.json.format(compact, indent=0 if len(compact) <= _ONE_LINE else 2)
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _brief(value: Any) -> Any:
     """The value itself if it fits on a card, and otherwise the start of its text."""
-    text = _text(value)
-    start = text[:_CARD_CHARACTERS].partition("\n")[0]
+    text, most = (value, _CARD_CHARACTERS) if isinstance(value, str) else (_json(value), _ONE_LINE)
+    start = text[:most].partition("\n")[0]
     return value if start == text else f"{start} …"
 
 
