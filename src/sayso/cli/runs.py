@@ -141,7 +141,7 @@ def _work(turn: _Turn, root: Path, model: str | None, shared: Shared, *, is_demo
 def _app_agent(app: str, model: str | None) -> "Agent | Wrapped":
     from sayso.adapters.frameworks import Wrapped
 
-    agent = load_app(app)
+    agent: object = load_app(app)
     if not isinstance(agent, Agent | Wrapped):
         raise InvalidInput(f"{app} is not an agent. To run a task, name the application's Agent, or what `wrap` gave.")
     if model:
