@@ -37,7 +37,6 @@ def contenders() -> dict[str, type]:
 
     return {
         "sayso": with_sayso.Sayso,
-        "sayso in one process": with_sayso.SaysoInOneProcess,
         "OpenAI Agents SDK": with_openai_agents.OpenAIAgents,
         "LangGraph": with_langgraph.LangGraph,
         "LangGraph with deltas": with_langgraph.LangGraphDeltas,

@@ -2,7 +2,7 @@ import msgspec
 
 from benchmarks.agents.work import ANSWER, TASK, Contender
 from sayso import Agent, Gate, Principal
-from sayso.agent.journal import conversation_log
+from sayso.agent.logs import conversation_log
 from sayso.agent.models.scripted import ScriptedModel, call
 from sayso.ledger.runs import Runs
 from sayso.records.messages import ModelMessage, UserMessage
@@ -10,9 +10,7 @@ from sayso.records.messages import ModelMessage, UserMessage
 ANA = Principal("ana")
 
 
-class SaysoInOneProcess(Contender):
-    """As in a chat or a worker, where an agent reads only the messages that it has not yet seen."""
-
+class Sayso(Contender):
     def open(self, file, pay):
         def reply(messages):
             payment = self.next_payment(len(messages))
@@ -36,11 +34,3 @@ class SaysoInOneProcess(Contender):
         self.gate.approve(self.latest.pending[0].id, by=ANA)
         self.latest = await self.agent.resume(self.latest.id, by=ANA)
         return self.latest.answer
-
-
-class Sayso(SaysoInOneProcess):
-    """A new agent resumes, so it reads the whole conversation from storage, as the peers do."""
-
-    async def approve(self, conversation):
-        self.agent = Agent(self.agent.model, self.gate)
-        return await super().approve(conversation)

@@ -9,11 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from sayso.agent import briefing, compaction, endings, models, modes, plans, starts
+from sayso.agent import briefing, compaction, endings, logs, models, modes, plans, starts
 from sayso.agent.calls import Calls
 from sayso.agent.events import Screen
 from sayso.agent.journal import Journal
-from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.loop import Role
 from sayso.agent.memory import REMEMBER, Memory, remember_tool
 from sayso.agent.own_tools import OwnTool, install
@@ -56,7 +55,6 @@ class Agent:
         self.workspace = None if workspace is None else str(Path(workspace).resolve())
         self.memory = None if self.workspace is None else Memory(gate, self.workspace)
         self._notes = "" if self.workspace is None else briefing.project_notes(Path(self.workspace))
-        self._logs = Logs()
         self._children()  # a wrong setup fails now
         install(gate, plans.RUN_PLAN.name, plans.acceptance_tool)  # now, so that any process can amend a plan
         if self.memory:
@@ -91,7 +89,7 @@ class Agent:
             context=context or {},
         )
         try:
-            begun = await self.gate.aio.run(starts.begin, self.gate, run, self._logs, self.memory)
+            begun = await self.gate.aio.run(starts.begin, self.gate, run, self.memory)
             return await proceed(self.gate, role, *begun, screen=screen)
         except asyncio.CancelledError:  # perhaps while the run was being stored or released
             with suppress(Unavailable):
@@ -133,8 +131,8 @@ class Agent:
 
     async def compact(self, conversation: str, *, by: Principal) -> int:
         """Summarise a conversation now, but for a turn that still waits. Gives the number of messages replaced."""
-        log, unsaved = conversation_log(conversation, by), deque[Entry]()
-        stored = await self.gate.aio.run(lambda: self._logs.read(self._runs, log))
+        log, unsaved = logs.conversation_log(conversation, by), deque[Entry]()
+        stored = await self.gate.aio.run(lambda: logs.read(self._runs, log))
         unfinished = await self.gate.aio.run(lambda: self._runs.unfinished(conversation, by=by))
         transcript = Transcript(log, unfinished[-1].id if unfinished else "", stored, unsaved)  # keeps that run's task
         if cut := compaction.turn_start(transcript, len(transcript.messages)):
@@ -150,7 +148,7 @@ class Agent:
         """
 
         async def carry_on(hold: Hold, stopping: asyncio.Event) -> Run:
-            return await proceed(self.gate, self._role(), Journal(hold, self._logs), None, stopping=stopping)
+            return await proceed(self.gate, self._role(), Journal(hold), None, stopping=stopping)
 
         self._role()  # a wrong setup fails now, and not at the first decision
         return Worker(self.gate, self.name, self.version, carry_on, workspace=self.workspace, on_finish=on_finish)
@@ -195,5 +193,5 @@ class Agent:
         )
         if isinstance(taken, Run):
             return Calls(self.gate, taken).with_pending()
-        journal = Journal(taken, self._logs)
+        journal = Journal(taken)
         return journal, journal.open()

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.agent.logs import Logs, conversation_log
+from sayso.agent import logs
 from sayso.agent.transcript import Transcript
 from sayso.ledger.runs import Entry, Hold
 from sayso.records.messages import Usage
@@ -20,8 +20,8 @@ from sayso.records.runs import Run, RunState
 class Journal:
     """Every method but `spend` blocks on the database."""
 
-    def __init__(self, hold: Hold, logs: Logs | None = None, unsaved: deque[Entry] | None = None) -> None:
-        self.hold, self._logs = hold, logs or Logs()
+    def __init__(self, hold: Hold, unsaved: deque[Entry] | None = None) -> None:
+        self.hold = hold
         self._unsaved = deque() if unsaved is None else unsaved
         self._saving = threading.Lock()  # agents and reads that work side by side save from several threads
 
@@ -31,8 +31,8 @@ class Journal:
 
     def open(self, log: str | None = None) -> Transcript:
         """The transcript of a sub-agent's log, or else of the run's conversation."""
-        log = log or conversation_log(self.run.conversation, self.run.owner)
-        return Transcript(log, self.run.id, self._logs.read(self.hold.runs, log), self._unsaved)
+        log = log or logs.conversation_log(self.run.conversation, self.run.owner)
+        return Transcript(log, self.run.id, logs.read(self.hold.runs, log), self._unsaved)
 
     def spend(self, usage: Usage, *, turns: int = 0) -> None:
         used = self.run.usage

@@ -1,7 +1,4 @@
-"""What a log holds, and reading it without decoding again what this process has already seen."""
-
-import threading
-from typing import NamedTuple
+"""What a log holds, and reading it."""
 
 import msgspec
 
@@ -9,8 +6,6 @@ from sayso.ledger.runs import Runs
 from sayso.records import Principal, Record, State
 from sayso.records.errors import LedgerError
 from sayso.records.messages import Message
-
-_REMEMBERED_LOGS = 16
 
 
 class Interim(Record, frozen=True, tag="interim"):
@@ -42,34 +37,8 @@ def conversation_log(conversation: str, owner: Principal) -> str:
     return f"{owner.name}\n{conversation}"
 
 
-class _Seen(NamedTuple):
-    items: Stored
-    last: tuple[int, str, str]
-
-
-class Logs:
-    """So that a turn of a long conversation reads only what is new. The database has the last word on every read."""
-
-    def __init__(self) -> None:
-        self._seen: dict[str, _Seen] = {}
-        self._lock = threading.Lock()
-
-    def read(self, runs: Runs, log: str) -> Stored:
-        seen, known = self._seen.get(log), []
-        rows = runs.entries_from(log, seen.last[0] if seen else 0)
-        # What was seen may since have been pruned, or have had a gap where a slower commit has landed.
-        if seen and rows[:1] == [seen.last] and runs.count_entries(log, seen.last[0]) == len(seen.items):
-            known = seen.items[:-1]
-        elif seen:
-            rows = runs.entries_from(log, 0)
-        try:
-            items = known + [(run, _decode(body), len(body)) for _, run, body in rows]
-        except msgspec.MsgspecError as error:
-            raise LedgerError(f"A stored conversation is damaged: {error}.") from None
-        with self._lock:
-            self._seen.pop(log, None)
-            if rows:
-                self._seen[log] = _Seen(items, rows[-1])
-            if len(self._seen) > _REMEMBERED_LOGS:
-                del self._seen[next(iter(self._seen))]
-        return items
+def read(runs: Runs, log: str) -> Stored:
+    try:
+        return [(run, _decode(body), len(body)) for run, body in runs.entries(log)]
+    except msgspec.MsgspecError as error:
+        raise LedgerError(f"A stored conversation is damaged: {error}.") from None

@@ -4,9 +4,8 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from sayso.agent import endings
+from sayso.agent import endings, logs
 from sayso.agent.journal import Journal
-from sayso.agent.logs import Logs, conversation_log
 from sayso.agent.memory import Memory
 from sayso.agent.transcript import Transcript
 from sayso.gate import Gate, values
@@ -30,10 +29,10 @@ def checked(gate: Gate, run: Run) -> Run:
     return replace(run, context=context, task=_text(gate, gate.guards.apply("input", _text(gate, run.task))))
 
 
-def begin(gate: Gate, run: Run, logs: Logs, memory: Memory | None) -> tuple[Journal, Transcript]:
+def begin(gate: Gate, run: Run, memory: Memory | None) -> tuple[Journal, Transcript]:
     """Store a new run with its first message, in one commit."""
     run, runs = checked(gate, run), Runs(gate.ledger.db)
-    log, unsaved, stored = conversation_log(run.conversation, run.owner), deque[Entry](), []
+    log, unsaved, stored = logs.conversation_log(run.conversation, run.owner), deque[Entry](), []
     if run.conversation != run.id:
         endings.make_way(gate, run.conversation, run.owner)
         stored = logs.read(runs, log)
@@ -43,7 +42,7 @@ def begin(gate: Gate, run: Run, logs: Logs, memory: Memory | None) -> tuple[Jour
     transcript.add(UserMessage(recalled + run.task))
     hold = runs.create(run, list(unsaved), lease=gate.limits.lease_seconds)
     unsaved.clear()
-    return Journal(hold, logs, unsaved), transcript
+    return Journal(hold, unsaved), transcript
 
 
 def take(

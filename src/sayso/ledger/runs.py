@@ -92,15 +92,6 @@ class Runs:
         """A log from its start: for each entry, the run that appended it and its text."""
         return self.db.read("SELECT run, body FROM sayso.entries WHERE log = ? ORDER BY seq", (log,))
 
-    def entries_from(self, log: str, seq: int) -> list[tuple[int, str, str]]:
-        """As `entries`, from a sequence number on, and each with its own."""
-        return self.db.read(
-            "SELECT seq, run, body FROM sayso.entries WHERE log = ? AND seq >= ? ORDER BY seq", (log, seq)
-        )
-
-    def count_entries(self, log: str, up_to: int) -> int:
-        return int(self.db.read("SELECT count(*) FROM sayso.entries WHERE log = ? AND seq <= ?", (log, up_to))[0][0])
-
     def append(self, run: str, entries: Sequence[Entry]) -> None:
         """Append with no hold. A run's own progress goes through `Hold.append`."""
         for log, body in entries:

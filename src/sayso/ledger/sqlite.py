@@ -17,7 +17,7 @@ from sayso.records.errors import LedgerError
 
 _BUSY_SECONDS = 15.0
 _POLL_SECONDS = 0.005
-_PAGE_BYTES = 2048
+_PAGE_BYTES = 2048  # a step writes a little to several pages, and each is synced whole
 
 
 @lru_cache(maxsize=512)

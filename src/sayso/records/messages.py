@@ -1,4 +1,7 @@
-"""A conversation as it is stored, the same for every provider."""
+"""A conversation as it is stored, the same for every provider.
+
+Messages hold no cycles, so the garbage collector need not walk the thousands of a long conversation.
+"""
 
 from typing import Any
 
@@ -16,11 +19,11 @@ class Usage(Record, frozen=True):
     output_tokens: int = 0
 
 
-class UserMessage(Record, frozen=True, tag="user"):
+class UserMessage(Record, frozen=True, tag="user", gc=False):
     text: str
 
 
-class ModelMessage(Record, frozen=True, tag="model"):
+class ModelMessage(Record, frozen=True, tag="model", gc=False):
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     reasoning: str = ""
@@ -28,7 +31,7 @@ class ModelMessage(Record, frozen=True, tag="model"):
     provider: dict[str, Any] = {}  # what a provider wants sent back as it came, such as signed thinking
 
 
-class ToolResult(Record, frozen=True, tag="result"):
+class ToolResult(Record, frozen=True, tag="result", gc=False):
     call_id: str
     text: str
     is_error: bool = False
