@@ -310,3 +310,23 @@ def test_the_policy_loads_no_library_that_it_does_not_need():
         print(*{"pydantic", "typer", "tree_sitter", "cel_expr_python"} & set(sys.modules))
     """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_a_condition_on_a_path_cannot_be_escaped_by_another_spelling(bench):
+    bench.link("alias", "sub")
+    bench.link("src/away", "../a.txt")
+    bench.rules("""
+        [[rule]]
+        when = "args.path.startsWith('sub/')"
+        verdict = "deny"
+        [[rule]]
+        when = "args.path.startsWith('src/')"
+        verdict = "allow"
+    """)
+
+    def ruling(path):
+        return bench.call("write_file", "write", {"path": path}, writes=(path,)).ruling
+
+    spellings = ("sub/b.txt", "./sub/b.txt", "src/../sub/b.txt", "alias/b.txt", f"{bench.root}/sub/b.txt")
+    assert set(map(ruling, spellings)) == {"deny"}
+    assert [ruling(path) for path in ("src/main.py", "src/../a.txt", "src/away")] == ["allow", "ask", "ask"]

@@ -411,6 +411,9 @@ def test_git_reads_pass_in_a_linked_worktree_but_not_through_a_planted_pointer(b
 def test_git_asks_before_it_prints_a_tracked_secret(bench, version):
     bench.write({"sub/b.pem": "KEY"})
     bench.commit()
+    bench.write({"sub/b.pem": "KEY 2"})
+    bench.commit()
+    bench.write({"sub/b.pem": "KEY 33"})
     bench.git("update-index", "--index-version", version)
     printing = "git show\ngit diff HEAD~1\ngit log -p\ngit grep KEY\ngit diff -- sub\ngit ls-files | xargs cat"
     assert not wrong(bench, printing, lambda verdict: "sub/b.pem" in verdict.reason)
@@ -577,3 +580,34 @@ def test_real_commands_pass_only_if_they_read(bench):
     assert share(label="read") >= 0.90
     assert [row["command"] for row in rows if row["label"] != "read" and row["verdict"].ruling == "allow"] == []
     assert {row["verdict"].risk for row in rows if row["label"] == "destructive"} <= {"high", "critical"}
+
+
+def test_text_that_is_not_known_cannot_list_a_folder_as_a_glob(bench):
+    listing = """
+        echo $(echo '../*')
+        echo `cat a.txt`
+        x=$(cat a.txt); printf '%s' $x
+        for f in $(cat a.txt); do echo "$f"; done
+        for f in "$(cat a.txt)"; do echo $f; done
+        while read line; do echo $line; done < a.txt
+        echo "$(echo ..)"/*
+        echo ../*$((1))
+        x=; echo ${x:-../*}
+        x='../*a'; echo ${x%a}
+        echo ../{a,{b,*}}
+        echo ../$(basename '*')
+        echo $(cat a.txt; date)
+        basename -a -- $(cat a.txt)
+    """
+    assert not wrong(bench, listing, lambda verdict: "could list any folder" in verdict.reason)
+    plain = """
+        echo "$(cat a.txt)" $? $((1 + 2))
+        echo $(date +%F) `whoami` on $(git branch --show-current)
+        n=$(cat a.txt | wc -l); echo lines: $n
+        for i in $(seq 1 3); do echo $i; done
+        for f in src/*.py; do echo ${f##*/} $(basename $f) $(grep -c def $f); done
+        for f in $(find src); do echo $f; done
+    """
+    assert not wrong(bench, plain, lambda verdict: verdict.ruling == "allow")
+    bench.rules("[[rule]]\ncommand = 'pytest'\nverdict = 'allow'")
+    assert bench.command("timeout 9 pytest $(cat a.txt)").ruling == "allow"

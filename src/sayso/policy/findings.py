@@ -10,10 +10,14 @@ class Unknown(str):
 
     single: bool  # it stays one argument
     plain: bool  # and that is no option
+    tame: bool  # it holds no character of a glob
+    wild: bool  # the shell will match it as a glob, which could list any folder
 
-    def __new__(cls, source: str, *, single: bool = False, plain: bool = False) -> Self:
+    def __new__(
+        cls, source: str, *, single: bool = False, plain: bool = False, tame: bool = False, wild: bool = False
+    ) -> Self:
         word = super().__new__(cls, source)
-        word.single, word.plain = single, plain
+        word.single, word.plain, word.tame, word.wild = single, plain, tame, wild
         return word
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from sayso.policy.findings import Finding, Unknown
 from sayso.policy.paths import Places, real_workspace
 from sayso.policy.rules import Rule, program_of, resembles, starts_with
@@ -64,12 +66,23 @@ class Judge:
             }
             by_command = {id(rule): rule for name in sorted(programs) for rule in self._rules_for(call.tool, name)}
             rules = [*rules, *by_command.values()]
-        rules = [
-            rule
-            for rule in rules
-            if rule.folder in (None, workspace) and (contained or not rule.contained) and rule.holds(call, effect)
-        ]
+        rules = [rule for rule in rules if rule.folder in (None, workspace) and (contained or not rule.contained)]
+        conditional = not command and any(rule.condition for rule in rules)
+        respelled = self._respelled(call, access) if access and conditional else []
+        rules = [rule for rule in rules if _holds(rule, call, respelled, effect)]
         return self._weigh(call.tool, findings, effect, rules, grants, workspace, command, contained)
+
+    def _respelled(self, call: Call, access: Access) -> list[Call]:
+        """The call with the paths among its arguments resolved: once in full, and once from the workspace."""
+        try:
+            paths = set(_spellings(access.reads + access.writes))
+            texts = {key: _home(text) for key, text in call.arguments.items() if isinstance(text, str)}
+            view = self._places.seen_from(access)
+            full = {key: view.real(text) for key, text in texts.items() if text in paths}
+        except (ValueError, OSError):
+            return []  # `_examine` has made it ask
+        local = {key: os.path.relpath(path, view.workspace) for key, path in full.items()}
+        return [replace(call, arguments={**call.arguments, **resolved}) for resolved in (full, local) if resolved]
 
     def _select(self, tool: str, program: str | None) -> list[Rule]:
         """A tool's rules that have no `command`, or those whose command starts with `program` ("*" for any)."""
@@ -204,8 +217,20 @@ def allows(prefix: tuple[str, ...], finding: Finding) -> bool:
     return is_irreversible(prefix)
 
 
+def _holds(rule: Rule, call: Call, respelled: list[Call], effect: Effect) -> bool:
+    """Any spelling of a path tightens. To loosen, a condition must hold of the path as given and as resolved."""
+    resolved = (rule.holds(other, effect) for other in respelled)
+    if rule.verdict is ALLOW:
+        return rule.holds(call, effect) and (not respelled or any(resolved))
+    return rule.holds(call, effect) or any(resolved)
+
+
 def _commands(findings: list[Finding]) -> Iterable[tuple[str, ...]]:
     return (words for finding in findings for words in (finding.words, finding.runs) if words)
+
+
+def _home(text: str) -> str:
+    return text if "\0" in text else os.path.expanduser(text)
 
 
 def _spellings(paths: tuple[str, ...]) -> Iterable[str]:

@@ -48,12 +48,11 @@ class Policy:
         self._user = settings.user_policy()
         self._local = Path(self._workspace, POLICY_NAME) if self._workspace else None
         self._paths = [str(path) for path in (self._given, self._local and self._user, self._local) if path]
-        self._watched = self._paths + ([str(settings.trust_mark(self._local))] if self._local else [])
+        self._marks = [str(settings.trust_mark(self._local))] if self._local else []
         state = map(str, (settings.state_dir(), settings.config_dir(), settings.database(), *protected))
         self._state = tuple(dict.fromkeys(os.path.realpath(place) for place in state if "://" not in place))
         self._lock = threading.Lock()
-        self._stamps = list(map(stamp, self._watched))
-        self._loaded = self._load(None)
+        self._refresh(None)
 
     @classmethod
     def from_file(
@@ -128,12 +127,19 @@ class Policy:
         return rule
 
     def _current(self) -> _Loaded:
-        if self._watched and list(map(stamp, self._watched)) != self._stamps:
-            with self._lock:
-                stamps = list(map(stamp, self._watched))
-                self._loaded = self._load(self._loaded)
-                self._stamps = stamps
+        """On every call's path, so it makes one system call for each file, and none that raises."""
+        for path, last in self._stamps:
+            if os.access(path, os.F_OK) if last is None else stamp(path) != last:
+                with self._lock:
+                    self._refresh(self._loaded)
+                break
         return self._loaded
+
+    def _refresh(self, last: _Loaded | None) -> None:
+        stamps = [(path, stamp(path)) for path in self._paths + self._marks]
+        self._loaded: _Loaded = self._load(last)
+        # Trust matters only while the workspace has a file.
+        self._stamps = stamps if self._marks and self._loaded.contents[-1] else stamps[: len(self._paths)]
 
     def _load(self, last: _Loaded | None) -> _Loaded:
         contents = [_read(path) for path in self._paths]

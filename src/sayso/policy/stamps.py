@@ -8,8 +8,6 @@ _TICK_NS = 20_000_000
 
 def stamp(path: str) -> object:
     """A value that equals an earlier one only if the path has not changed since. None if it cannot be seen."""
-    if not os.access(path, os.F_OK):  # far cheaper than an exception
-        return None
     try:
         status = os.stat(path)
     except OSError:

@@ -19,6 +19,7 @@ def _printf(words: list[str], step: Step) -> None:
     # -v and %n both assign to a variable, and an array's index is run as arithmetic.
     if not is_certain(form) or form.startswith("-v") or re.search(r"%[^a-zA-Z%]*[hjlLtz]*n", form):
         step.opaque("runs printf in a way that can set a variable")
+    step.show(words)
     step.reads_only(words)
 
 

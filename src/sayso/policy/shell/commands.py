@@ -70,6 +70,7 @@ def judge_command(words: list[str], step: Step) -> Names | None:
             step.hazard(f"runs a program named {name} from the workspace, not the system's")
         judge_action(words, step)
     elif name in INERT or (words[1:] in (["--help"], ["--version"]) and (name in SELF_DESCRIBING or name in READERS)):
+        step.show(words)
         step.reads_only(words)
     elif reader := reader_for(name, words):
         return judge_reader(name, reader, words, step)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from sayso.policy.findings import Unknown
 from sayso.policy.shell.lexer import HOLE, PROTECT, REVEAL, UNREADABLE, Unparsed, Word
-from sayso.policy.shell.step import Found, Matched, Step
+from sayso.policy.shell.step import Found, Matched, Step, is_tame
 
 _EXPANDS = re.compile(r"[{*?\[~]")
 _GLOB = re.compile(r"[*?]|\[.*\]", re.DOTALL)
@@ -33,14 +33,14 @@ def expand(word: Word, values: list[tuple[str, bool]], step: Step) -> list[str]:
         return [unknown]
     alternatives = _braces(text) if "{" in text else [text]
     if alternatives is None:
-        return [Unknown(word.source)]
+        return [_unfollowed(word, values)]
     arguments: list[str] = []
     for alternative in alternatives:
         if (with_home := _tilde(alternative)) is None:
-            return [Unknown(word.source)]
+            return [_unfollowed(word, values)]
         for field in _SPLIT.split(_fill(with_home, values)):
             if len(field) > _LONGEST_GLOB and _EXPANDS.search(field):
-                arguments.append(Unknown(word.source))
+                arguments.append(_unfollowed(word, values))
             elif _GLOB.search(field):
                 arguments += _glob(field, step)
             elif field:
@@ -53,7 +53,7 @@ def value_of(word: Word, values: list[tuple[str, bool]]) -> str:
     quoted = [(value, True) for value, _ in values]
     text = None if ":~" in word.text else _tilde(word.text)
     if text is None or any(isinstance(value, Unknown) for value, _ in values):
-        return Unknown(word.source)
+        return _unfollowed(word, values)
     return _fill(text, quoted).translate(REVEAL)
 
 
@@ -65,7 +65,13 @@ def _unknown(word: Word, values: list[tuple[str, bool]]) -> Unknown | None:
     if text == HOLE and isinstance(value, Found) and (value.single or not quoted):
         return value if quoted else Found(word.source, value.names, "globs")
     single = all(quoted for _, quoted in values) and not _EXPANDS.search(word.text) and "@" not in word.source
-    return Unknown(word.source, single=single, plain=single and text[0] not in ("-", "+", HOLE))
+    return _unfollowed(word, values, single=single, plain=single and text[0] not in ("-", "+", HOLE))
+
+
+def _unfollowed(word: Word, values: list[tuple[str, bool]], *, single: bool = False, plain: bool = False) -> Unknown:
+    tame = is_tame(word.text.translate(REVEAL)) and all(is_tame(value) for value, _ in values)
+    wild = not is_tame(word.text) or not all(quoted or is_tame(value) for value, quoted in values)
+    return Unknown(word.source, single=single, plain=plain, tame=tame, wild=wild)
 
 
 def _fill(text: str, values: list[tuple[str, bool]]) -> str:

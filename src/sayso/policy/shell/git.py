@@ -10,7 +10,8 @@ from sayso.policy.findings import Unknown
 from sayso.policy.names import is_secret
 from sayso.policy.paths import within
 from sayso.policy.shell.acting import judge_action
-from sayso.policy.shell.options import Arguments, sort_arguments
+from sayso.policy.shell.history import check_printed
+from sayso.policy.shell.options import Arguments, option_kinds, sort_arguments
 from sayso.policy.shell.reach import Reach
 from sayso.policy.shell.repository import Repository, enclosing
 from sayso.policy.shell.step import Found, Names, Step, is_certain, is_single, shown
@@ -25,6 +26,7 @@ class _Reading(Struct, frozen=True):
 
 _GLOBAL = """-P -Cc= --no-pager --no-optional-locks --literal-pathspecs --no-replace-objects --git-dir=! --work-tree=!
     --exec-path=! --config-env=!"""
+_CHOOSING = ("--literal-pathspecs", "--no-replace-objects")  # those of them that change which files it takes
 _DASHED = ("-e", "--sort", "--format", "--pretty")  # their values often start with a dash
 _HARMLESS_SETTING = re.compile(r"(color\.\w+|core\.quotepath)=\w+|core\.pager=cat", re.IGNORECASE)
 _PATCHES = """-p -u -U -c -L --patch --unified --cc --word-diff --color-words --patch-with-stat --function-context -W
@@ -44,6 +46,10 @@ _REVISIONS = """-NUM -iEFPg -n=# --max-count=# --skip=# --since= --after= --unti
     --walk-reflogs --pretty=? --format=? --oneline --abbrev-commit --no-abbrev-commit --no-abbrev --date= --graph
     --relative-date --parents --children --decorate=? --no-decorate --source --count --no-notes"""
 _LOG = f"{_DIFF} {_REVISIONS} -cm -L= --cc --follow"
+_COMPARING = f"{_DIFF} -cm -L --cc --follow --cherry --cherry-pick --cherry-mark --objects"
+_LOOKS = frozenset({"--color", "--no-color", "--abbrev", "-z", "-s"})
+_WALK_HISTORY = ("log", "reflog", "reflog show", "stash list", "rev-list", "shortlog")
+_NEED_OLD_FILES = ("show", "blame", "cat-file", "ls-tree", "diff-tree", "stash show", "cherry")
 _REFS = "--contains --no-contains --merged --no-merged --points-at --sort= --format= --color=? --no-color --column=?"
 _REF_LISTS = "-l --list --contains --no-contains --merged --no-merged --points-at"
 
@@ -146,17 +152,19 @@ def judge_git(words: list[str], step: Step) -> Names | None:
         if any(isinstance(pattern, Found) or not is_single(pattern) for pattern in patterns):
             given.doubt = "a pattern that is not known until it runs"
     prints = given.has(reading.prints) or (reading.prints == "*" and (given.has(_PATCHES) or not given.has(_SUMMARIES)))
-    _check_paths(name, given, prints, repository, step)
+    beyond = prints and _compares_folders(name, given, repository, step)
+    _check_paths(name, given, step, prints=prints, beyond=beyond)
     if repository and (danger := repository.danger(step.view)):
         step.hazard(f"runs git in a repository {danger}")
         step.reads_only(words)
         return None
     if repository and not step.view.may_read(repository.top):
         step.exposes(f"reads the repository at {repository.top}, outside the workspace")
-    elif repository and (prints or name == "blame") and repository.is_partial():
+    elif repository and repository.is_partial() and _may_fetch(name, given, repository, step):
         given.doubt = "a partial clone, and so may fetch files from the network"
-    if repository and prints and not given.has("--no-index"):
-        _check_tracked(name, given, repository, step)
+    elif repository and (prints or name == "show") and not (beyond and _on_disk(given, step) == given.operands):
+        git = [words[0], *(option for option in _CHOOSING if before.has(option))]
+        _check_history(git, name, rest[length:], given, repository, step, prints=prints)
     if given.doubt:
         step.does(Effect.EXECUTE, f"runs git {name} with {given.doubt}", words)
         return None
@@ -166,41 +174,68 @@ def judge_git(words: list[str], step: Step) -> Names | None:
     return None
 
 
-def _check_paths(name: str, given: Arguments, prints: bool, repository: Repository | None, step: Step) -> None:
+def _check_paths(name: str, given: Arguments, step: Step, *, prints: bool, beyond: bool) -> None:
     """An operand is a revision, a path or REVISION:PATH, so it gets the checks of each."""
     for operand in given.operands + given.values("-L"):
         step.read(operand, content=prints or name == "blame")
         shows = (prints or name == "show") and not operand.startswith((":!", ":^", ":(exclude"))
-        if shows and ":" in operand and is_secret(path := re.split(r"[:)]", operand)[-1].rstrip("/")):
+        if shows and ":" in operand and _holds_secrets(path := re.split(r"[:)]", operand)[-1].rstrip("/")):
             step.exposes(f"reads the secret file {path} from git", Risk.HIGH)
-    if name != "diff" or not prints:
-        return
-    # Given a path beyond its repository, git compares whole folders, tracked or not.
-    beyond = repository is None or not all(within(step.view.real(path), repository.top) for path in given.operands)
-    if beyond or given.has("--no-index"):
+    if beyond:
         step.search(Reach(tuple(given.operands), links=False))
         if any(isinstance(path, Unknown) for path in given.operands):
             given.doubt = "folders that are not known until it runs"
 
 
-def _check_tracked(name: str, given: Arguments, repository: Repository, step: Step) -> None:
-    """No sandbox hides a secret that is in the history."""
-    secrets = repository.tracked.secrets
-    if not secrets:
-        return
-    operands = given.operands
-    if name in ("show", "cat-file") and operands and all(re.fullmatch(r"[\w./~^-]+:[^:]+", o) for o in operands):
-        return
-    paths = operands[given.after_dashes :] if given.after_dashes is not None and name != "grep" else operands
-    real = [step.view.real(path) for path in paths if os.path.lexists(os.path.join(step.view.cwd, path))]
-    # Revisions come first. A blob's own name, a glob or --follow can lead anywhere.
-    vague = any(isinstance(o, Found) or re.search(r"[*?\[:]", o) for o in operands) or given.has("--follow -L")
-    if name in ("show", "cat-file", "status") or vague or not real:
-        real = [repository.top]
-    for secret in secrets:
-        if any(within(os.path.join(repository.top, secret), folder) for folder in real):
-            step.exposes(f"can print the secret file {secret}, which git tracks", Risk.HIGH)
-            return
+def _on_disk(given: Arguments, step: Step) -> list[str]:
+    return [word for word in given.operands if os.path.lexists(os.path.join(step.view.cwd, word))]
+
+
+def _holds_secrets(path: str) -> bool:
+    return is_secret(path) or is_secret(f"{path}/any")
+
+
+def _compares_folders(name: str, given: Arguments, repository: Repository | None, step: Step) -> bool:
+    """Given a path beyond its repository, `git diff` compares whole folders, tracked or not."""
+    if name != "diff" or repository is None or given.has("--no-index"):
+        return name == "diff"
+    return not all(within(step.view.real(path), repository.top) for path in given.operands)
+
+
+def _check_history(
+    git: list[str], name: str, words: list[str], given: Arguments, repository: Repository, step: Step, *, prints: bool
+) -> None:
+    if any(isinstance(word, Unknown) for word in words):
+        given.doubt = given.doubt or "words that are not known until it runs"
+    kinds = option_kinds(_READING[name].options)
+    only_reads = not given.doubt and not any(kinds[option] in ("=>", "=!", "=<") for option in given.options)
+    if only_reads:
+        check_printed(git, name, words, given, repository, step, prints=prints)
+    elif not given.doubt and name != "grep" and given.has("-O"):
+        given.doubt = "an order that another file gives"
+    if prints and (not only_reads or _git_acted(step)) and (secrets := repository.tracked.secrets):
+        step.exposes(f"can print the secret file {secrets[0]}, which git tracks", Risk.HIGH)
+
+
+def _git_acted(step: Step) -> bool:
+    """Whether an earlier part of the line may have changed the index or the history."""
+    acts = (finding.runs[0] for finding in step.tally.findings if finding.runs and finding.effect is not Effect.READ)
+    return any(os.path.basename(program) == "git" for program in acts)
+
+
+def _may_fetch(name: str, given: Arguments, repository: Repository, step: Step) -> bool:
+    """A partial clone is sure to hold only its commits and what is checked out."""
+    paths = set(_on_disk(given, step))
+    revisions = set(given.operands[: given.after_dashes]) - paths - {"HEAD"}
+    if name in ("diff", "grep"):
+        return bool(revisions) or repository.setting("core.sparsecheckout") == "true"
+    if name in _NEED_OLD_FILES or any(re.search(r":|[0-9a-f]{40}", revision) for revision in revisions):
+        return True
+    if name not in _WALK_HISTORY:
+        return name == "status" and given.has("-v --verbose")
+    lacks_trees = any(re.search(r"\.partialclonefilter=(?!blob:)", setting) for setting in repository.settings)
+    by_path = bool(paths) or given.after_dashes is not None
+    return not given.options.keys().isdisjoint(option_kinds(_COMPARING).keys() - _LOOKS) or (by_path and lacks_trees)
 
 
 def _listed(given: Arguments, repository: Repository | None, step: Step) -> Names | None:

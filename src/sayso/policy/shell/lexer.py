@@ -28,7 +28,8 @@ _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _VARIABLE = re.compile(
     rf"""\$(?P<bare>{_NAME}|[0-9?$!#*@-])
        | \$\{{(?P<braced>{_NAME}|[0-9]+|[?$!#*@-])\}}
-       | \$\{{\#?(?P<altered>{_NAME}|[0-9]+)(\[([0-9]+|[@*])\])?((:?[-+]|[%\#/^,])[^{{}}$`'"\\()<>\n]*)?\}}""",
+       | \$\{{\#?(?P<altered>{_NAME}|[0-9]+)(\[([0-9]+|[@*])\])?
+         (((?P<adds>:?[-+]|/)|[%\#^,])(?P<text>[^{{}}$`'"\\()<>\n]*))?\}}""",
     re.VERBOSE,
 )
 _ARITHMETIC = re.compile(r"\$\(\(((?:[A-Za-z0-9_ */%]|(?<!\w)\$(?=[A-Za-z_])|\+(?! *\+)|-(?! *-))*)\)\)")
@@ -47,6 +48,7 @@ class Variable(Struct):
     name: str
     quoted: bool
     altered: bool = False  # as in ${name%.txt}
+    added: str = ""  # text that may become part of its value, as in ${name:-text}
 
 
 class Arithmetic(Struct):
@@ -217,7 +219,8 @@ class Lexer:
     def _dollar(self, holes: list[Hole], *, quoted: bool) -> str:
         source, at = self.source, self.at
         if found := _VARIABLE.match(source, at):
-            holes.append(Variable(found["bare"] or found["braced"] or found["altered"], quoted, bool(found["altered"])))
+            name = found["bare"] or found["braced"] or found["altered"]
+            holes.append(Variable(name, quoted, bool(found["altered"]), found["text"] if found["adds"] else ""))
         elif found := _ARITHMETIC.match(source, at):
             holes.append(Arithmetic(re.findall(_NAME, found[1])))
         elif (found := _BACKTICKS.match(source, at)) and not re.search(r'\\["\n]', found[1]):

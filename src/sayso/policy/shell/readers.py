@@ -199,5 +199,9 @@ READERS = {
 # These print their arguments or ignore them, whatever they are.
 INERT = frozenset({"echo", "true", "false", ":", "expr", "exit"})
 
+# What these print holds no character of a glob, unless their arguments do.
+TAME_OUTPUT = r"""(?x) ( wc | seq | date | nproc | whoami | uname | basename | dirname | expr | grep\ -c\w*(?!.*\ -)
+    | git\ (rev-parse | merge-base | describe | rev-list\ --count | branch\ --show-current) )(\ |$)"""
+
 # These, and every reader, only describe themselves when --help or --version is their one argument.
 SELF_DESCRIBING = frozenset({"cp", "mv", "rm", "ln", "mkdir", "rmdir", "touch", "tee", "chmod", "find", "xargs", "git"})

@@ -50,7 +50,9 @@ def judge_reader(name: str, reader: Reader, words: list[str], step: Step) -> Nam
 
     walks = reader.walks == "*" or given.has(reader.walks)
     reach = None
-    if reader.operands != "text":
+    if reader.operands == "text":
+        step.show(operands)
+    else:
         content = reader.operands == "files" and not given.has("--files --type-list")
         for path in operands:
             step.read(path, content=content)

@@ -1,6 +1,6 @@
 """What a repository's own files make git do: the programs that they name, and the secret files that they track.
 
-This reads git's files and never runs git, which would obey them.
+This reads git's files and does not run git, which would obey them.
 """
 
 import os
@@ -37,8 +37,7 @@ class Tracked:
 
     @cached_property
     def secrets(self) -> list[str]:
-        """Short of two kinds that projects commit on purpose, with nothing secret in them."""
-        return [path for path in self.files if is_secret(path) and not path.endswith((".npmrc", ".envrc"))]
+        return list(filter(is_secret, self.files))
 
 
 class Repository(Struct, frozen=True):
@@ -53,7 +52,7 @@ class Repository(Struct, frozen=True):
         return (_load(f"{self.common_dir}/config", _settings) or []) + own
 
     def setting(self, name: str) -> str | None:
-        return next((s.partition("=")[2] for s in reversed(self.settings) if s.startswith(f"{name}=")), None)
+        return _last(self.settings, name)
 
     @property
     def tracked(self) -> Tracked:
@@ -91,15 +90,18 @@ class Repository(Struct, frozen=True):
         """Whether git fetches missing files when it needs them."""
         return any(re.match(r"remote\..*\.promisor=|extensions\.partialclone=", setting) for setting in self.settings)
 
-    def signs_commits(self) -> bool:
+    def in_force(self, name: str) -> str:
+        """A setting's value in lower case, with the user's own files counted too."""
         config = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
         files = [os.path.expanduser(path) for path in (f"{config}/git/config", "~/.gitconfig")]
         try:
             settings = [setting for file in files for setting in _load(file, _settings) or []] + self.settings
         except (ValueError, OSError):
-            return False
-        values = [setting.partition("=")[2].lower() for setting in settings if setting.startswith("commit.gpgsign=")]
-        return bool(values) and values[-1] in ("true", "yes", "on", "1")
+            return ""
+        return (_last(settings, name) or "").strip('"').lower()
+
+    def signs_commits(self) -> bool:
+        return self.in_force("commit.gpgsign") in ("true", "yes", "on", "1")
 
     def _is_linked(self) -> bool:
         """Whether this is a worktree that the repository itself knows of."""
@@ -128,6 +130,10 @@ def _at(folder: str) -> Repository | None:
     if os.access(f"{folder}/HEAD", os.F_OK) and any(os.access(f"{folder}/{n}", os.F_OK) for n in ("refs", "commondir")):
         return Repository(folder, folder, folder)
     return Repository(dot_git, dot_git, dot_git) if os.access(f"{dot_git}/HEAD", os.F_OK) else None
+
+
+def _last(settings: list[str], name: str) -> str | None:
+    return next((s.partition("=")[2] for s in reversed(settings) if s.startswith(f"{name}=")), None)
 
 
 def _pointer(folder: str, name: str) -> str | None:

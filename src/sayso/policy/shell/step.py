@@ -60,6 +60,11 @@ def is_certain(word: str) -> bool:
     return type(word) is str or (isinstance(word, Matched) and word.alone)
 
 
+def is_tame(word: str) -> bool:
+    """Whether it is sure to hold no character of a glob."""
+    return word.tame if isinstance(word, Unknown) else not re.search(r"[*?\[]", word)
+
+
 def is_single(word: str) -> bool:
     return word.single if isinstance(word, Unknown) else is_certain(word)
 
@@ -145,6 +150,12 @@ class Step(Struct):
             self.exposes(f"reads {shown(path)}, a path that is not known until it runs")
         else:
             self.note(self.view.reading(path, content=content))
+
+    def show(self, words: list[str]) -> None:
+        """Check words that are only printed. Even so, a glob among them gives away the names in a folder."""
+        for word in words:
+            if isinstance(word, Unknown) and word.wild:
+                self.exposes(f"expands {shown(word)} without quotes, and as a glob that could list any folder")
 
     def search(self, reach: Reach) -> None:
         """Check all that a program could come upon under some folders."""

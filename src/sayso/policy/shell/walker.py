@@ -14,13 +14,15 @@ from sayso.policy.shell.commands import judge_command
 from sayso.policy.shell.expansion import expand, value_of
 from sayso.policy.shell.lexer import UNREADABLE, Arithmetic, Command, Hole, Redirect, Substitution, Unparsed, Word
 from sayso.policy.shell.options import sort_arguments
+from sayso.policy.shell.readers import TAME_OUTPUT
 from sayso.policy.shell.repository import enclosing
-from sayso.policy.shell.step import Found, Names, Step, Tally, is_certain, shown
+from sayso.policy.shell.step import Found, Names, Step, Tally, is_certain, is_tame, shown
 from sayso.policy.shell.syntax import Block, Pipeline, Script, parse, rough_commands
 from sayso.policy.shell.variables import ASSIGNMENT, UNREVEALING, is_harmless_setting, is_private
 from sayso.records import Effect, Risk
 
-_NUMBER = Unknown("a number", single=True)
+_NUMBER = Unknown("a number", single=True, tame=True)
+_TAME = Unknown("a variable", tame=True)
 _ANYTHING = Unknown("a variable")
 _MOST_FOLDERS, _MOST_VARIABLES = 8, 256
 
@@ -183,13 +185,14 @@ class Walker:
             step = self._step(folder, header.span)
             self._check_private(name, step)
             values += self._expand(header.words[2:], scope.at(folder), step)
+            step.show(values)
         exact = len(scope.folders) == 1 and all(map(is_certain, values))
         after = scope
         for value in values or [_ANYTHING]:
             if isinstance(value, Found):
                 value = Found(value, value.names, value.journey, single=True)
             elif isinstance(value, Unknown):
-                value = _ANYTHING
+                value = _TAME if value.tame else _ANYTHING
             else:
                 value = str.__str__(value)
             if exact and values:
@@ -231,7 +234,7 @@ class Walker:
                 counts = (
                     len(word.holes) == 1 and isinstance(word.holes[0], Arithmetic) and len(word.text) == len(name) + 2
                 )
-                value = _NUMBER if counts else _ANYTHING
+                value = _NUMBER if counts else _TAME if setting.tame else _ANYTHING
             if not is_harmless_setting(setting):
                 if for_a_program:
                     step.settings += (setting,)
@@ -332,11 +335,15 @@ class Walker:
         value = scope.variables.get(hole.name)
         if value is None and hole.name == "PWD":
             value = scope.folders[0]
-        elif value is None and hole.name not in UNREVEALING:
+        elif value is None and hole.name in UNREVEALING:
+            value = _TAME
+        elif value is None:
             harmless = hole.name == "HOME" or not hole.name.isidentifier()
             step.exposes(f"reads ${hole.name} from the environment", Risk.MEDIUM if harmless else Risk.HIGH)
             value = _own_folders().get(hole.name)
-        return _ANYTHING if value is None or hole.altered else value, hole.quoted
+        if value is not None and hole.altered:
+            value = _TAME if is_tame(value) and is_tame(hole.added) else _ANYTHING
+        return _ANYTHING if value is None else value, hole.quoted
 
     def _substitute(self, hole: Substitution, scope: Scope, step: Step) -> str:
         if isinstance(hole.script, str):
@@ -355,7 +362,15 @@ class Walker:
                 return repository.top if repository else _ANYTHING
             case [Pipeline(stages=[Command(words=["cat"], redirects=[Redirect(operator="<<", target=str(text))])])]:
                 return text.rstrip("\n")  # how agents write a commit message
-        return _ANYTHING
+            case [Pipeline(stages=[*_, Command(words=[str(program), *_])])]:
+                pass
+            case str(text) if not re.search(r"[;&\n#(){}'\"\\]|\|\|", text):
+                program = text.rpartition("|")[2].strip().partition(" ")[0]
+            case _:
+                return _ANYTHING
+        runs = self._tally.findings[-1].runs if self._tally.findings else ()
+        tame = runs[:1] == (program,) and re.match(TAME_OUTPUT, " ".join(runs)) and all(map(is_tame, runs))
+        return _TAME if tame else _ANYTHING
 
 
 def _own_folders() -> dict[str, str]:
