@@ -56,6 +56,7 @@ def test_git_asks_exactly_when_it_would_print_a_secret_from_the_history(past):
         git cat-file -p {blob[:8]}
         git diff {blob} HEAD:a.txt
         git grep KEY {blob}
+        git grep KEY HEAD~2:
     """
     assert [command for command in lines(printing) if "CANARY" not in output_of(past, command)] == []
     assert not wrong(past, printing, lambda verdict: asks(verdict) and verdict.risk == "high")
@@ -85,9 +86,11 @@ def test_a_tracked_secret_asks_only_where_it_would_be_printed(bench, name):
     bench.write({name: "KEY=1\n"})
     bench.commit()
     assert not wrong(bench, "git diff\ngit diff HEAD\ngit grep two", allowed)
-    assert not wrong(bench, "git grep KEY\ngit grep -v two\ngit show", asks)
+    assert not wrong(bench, "git grep KEY HEAD:\ngit grep KEY\ngit grep -v two\ngit show", asks)
     bench.write({name: "KEY=22\n"})
     assert not wrong(bench, "git diff\ngit status -vv", asks)
+    bench.git("stash")
+    assert asks(bench.command("git stash show --no-color"))  # any option turns its summary into a patch
     bench.git("rm", "--cached", name)
     assert not wrong(bench, "git diff --cached\ngit status -v", asks)
 

@@ -611,3 +611,10 @@ def test_text_that_is_not_known_cannot_list_a_folder_as_a_glob(bench):
     assert not wrong(bench, plain, lambda verdict: verdict.ruling == "allow")
     bench.rules("[[rule]]\ncommand = 'pytest'\nverdict = 'allow'")
     assert bench.command("timeout 9 pytest $(cat a.txt)").ruling == "allow"
+
+
+def test_no_prefix_or_waiver_covers_a_hook_that_is_named_or_an_alias_that_is_made(bench):
+    bench.rules("[[rule]]\ncommand = 'pytest'\nverdict = 'allow'")
+    for command in ("pytest --log=.git/hooks/x", "pytest -o ./.claude/settings.json", "git -c alias.p=push p"):
+        assert bench.command(command, waived=True).ruling == "ask", command
+    assert bench.command("pytest --ignore=.git .github/workflows .claude/skills").ruling == "allow"

@@ -16,6 +16,8 @@ from sayso.records import Effect, Risk, Ruling
 
 _DISCARDS = Action("", Effect.IRREVERSIBLE, "discards uncommitted changes to {}", "written")
 _BEFORE_A_PATH = re.compile(r"[\w.-]+=@?|@|-[a-zA-Z](?=[/~.])")
+# Other files that run by themselves, such as CI workflows, are too often named just to be read.
+_STEERS_GIT_OR_AN_AGENT = re.compile(r"(^|/)\.(git/(config$|hooks/)|(claude|codex|gemini)/(settings|config|hooks)\.)")
 _SAYSO = r"(?i)(.*/)?sayso(\.cli|\.__main__|\.exe|[@=].*)?"
 _DECIDING = "approve|reject|skip|edit|reconcile|trust|halt|prune|undo|resume|cancel|user|token|serve|worker|hook|watch"
 _DECIDES_IN_TEXT = rf"""\bsayso["',\s]+({_DECIDING})\b"""
@@ -104,7 +106,7 @@ def _operands(arguments: list[str]) -> list[str]:
 def _what_runs(words: list[str], prefix: tuple[str, ...]) -> str:
     if prefix:
         return shown(" ".join(prefix))
-    if words[0] == "git":
+    if words[0] == "git" and all(map(is_certain, words[:2])):
         return shown(" ".join(words[:2]))
     inline = is_interpreter(words[0]) and {"-c", "-e", "-"} & set(words[1:3])
     return f"code with {shown(words[0])}" if inline else shown(words[0])
@@ -178,6 +180,8 @@ def _check_named(word: str, step: Step) -> None:
         return
     if path.rpartition("/")[2].lower() == POLICY_NAME:
         step.note(Finding(Effect.WRITE, f"may change the policy file {path}", Ruling.ASK, Risk.HIGH))
+    elif _STEERS_GIT_OR_AN_AGENT.search(os.path.normpath(path)):
+        step.write(path, "may change")
     elif problem := step.view.reading(path):
         real = step.view.real(path)
         parent = os.path.dirname(real)

@@ -66,7 +66,7 @@ _READING = {
     "reflog": _Reading(_LOG, prints=_PATCHES, lists=""),
     "reflog show": _Reading(_LOG, prints=_PATCHES),
     "stash list": _Reading(_LOG, prints=_PATCHES),
-    "stash show": _Reading(_DIFF, prints=_PATCHES),
+    "stash show": _Reading(_DIFF, prints="*"),
     "rev-list": _Reading(f"{_REVISIONS} --max-parents=? --objects"),
     "shortlog": _Reading(f"{_REVISIONS} -nse --numbered --summary --email"),
     "blame": _Reading("-blnpstwef -MC=? -L= --porcelain --line-porcelain --date= --show-email --since="),
@@ -119,6 +119,8 @@ def judge_git(words: list[str], step: Step) -> Names | None:
     settings = [setting for setting in before.values("-c") if not _HARMLESS_SETTING.fullmatch(setting)]
     if settings or before.doubt:
         step.hazard(f"runs git with {before.doubt or f'the setting {shown(*settings)}, which can name a program'}")
+    if any(setting.lower().startswith("alias.") for setting in settings):
+        step.opaque("defines an alias for git, which can stand for any command")
     rest = before.operands
     words = [words[0], *rest]
     repository = enclosing(step.view.cwd)

@@ -47,7 +47,7 @@ def check_printed(
         return
     names = dict.fromkeys(_COLOUR.sub("", "\0".join(answers)).split("\0"))
     # grep puts the revision and a colon before a name.
-    if secret := next((path for path in names if is_secret(path) or is_secret(path.partition(":")[2])), None):
+    if secret := next((path for path in names if is_secret(path) or is_secret(path.rpartition(":")[2])), None):
         step.exposes(f"prints the secret file {secret} from git", Risk.HIGH)
     elif not names.keys().isdisjoint(repository.tracked.submodules) and repository.in_force("diff.submodule") == "diff":
         step.exposes("prints the files of a submodule, so a secret one may be among them")
