@@ -3,10 +3,14 @@
 import re
 
 import pytest
+from starlette.testclient import TestClient
 
 from sayso import Preview, Reconciled, SaysoError
 from sayso.gate import Tool
+from sayso.ledger import rows
 from sayso.records import Access, Alternative, Change, Origin
+from sayso.server import create_app
+from sayso.testing import isolated
 
 
 def cards(response):
@@ -147,3 +151,12 @@ def test_the_live_list_sends_only_what_differs(gate, ana, visitor):
     same, decided, new = (gate.propose("note", {"text": text}, owner=ana).id for text in "abc")
     gate.reject(decided, by=ana)
     assert set(cards(visitor("ana").get(f"/live?shown={same}.0&shown={decided}.0"))) == {decided, new}
+
+
+def test_the_live_list_does_not_load_what_the_page_already_shows(database, gate, ana, monkeypatch):
+    with isolated(gate, database):
+        shown, new = (gate.propose("note", {"text": text}, owner=ana).id for text in "ab")
+        loaded, load = [], rows.load
+        monkeypatch.setattr(rows, "load", lambda row: loaded.append(load(row)) or loaded[-1])
+        browser = TestClient(create_app(gate, identify=lambda _: ana), "http://127.0.0.1")
+        assert cards(browser.get(f"/live?shown={shown}.0")) == [request.id for request in loaded] == [new]

@@ -57,15 +57,15 @@ async def live(
     me: Person,
     shown: Shown,
     state: Literal["pending", "unknown"] = "pending",
-    after: str = "",
+    after: Annotated[str, Query(pattern=r"^\w*$")] = "",
     wait: bool = True,
 ) -> Response:
     """The cards that differ from those `shown`, as soon as there are any."""
 
     def differing() -> list[Request]:
-        listed = {one.id: one for one in site.gate.pending(by=me, state=State(state), after=after or None, limit=PAGE)}
-        listed |= {id: site.gate.get(id, by=me) for id in versions if id not in listed}
-        return [request for id, request in listed.items() if versions.get(id) != request.version]
+        listed = site.gate.ledger.lists.waiting_versions(me, State(state), PAGE, after or None)
+        suspects = (site.gate.get(id, by=me) for id in listed | versions if listed.get(id) != versions.get(id))
+        return [request for request in suspects if request.version != versions.get(request.id)]
 
     versions = versions_of(shown)
     if not (cards := await asyncio.to_thread(differing)) and wait:
