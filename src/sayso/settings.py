@@ -41,17 +41,19 @@ class Limits(Record, frozen=True):
 
 def state_dir() -> Path:
     """Holds the ledger, rehearsals, undo data and indexes. It may not exist yet: see `private_dir`."""
-    return _folder("user_state_dir")
+    return _folder("user_state_dir", "XDG_STATE_HOME")
 
 
 def config_dir() -> Path:
     """Holds the user's policy and the record of trusted workspaces."""
-    return _folder("user_config_dir")
+    return _folder("user_config_dir", "XDG_CONFIG_HOME")
 
 
-def _folder(kind: str) -> Path:
+def _folder(kind: str, variable: str) -> Path:
     if home := os.environ.get("SAYSO_HOME", "").strip():
         return Path(home).expanduser().absolute()
+    if os.path.isabs(base := os.environ.get(variable, "")):  # noqa: PTH117
+        return Path(base, "sayso")  # an installed hook names its folders so, which spares it the library's 6 ms
     import platformdirs
 
     return Path(getattr(platformdirs, kind)("sayso", appauthor=False))

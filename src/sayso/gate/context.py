@@ -1,14 +1,14 @@
 """What a tool can know of the call that it serves."""
 
 import threading
-from dataclasses import dataclass, field
 from typing import Any
 
-from sayso.records import Origin, Preview, Principal, Verdict
+from msgspec import field
+
+from sayso.records import Origin, Preview, Principal, Record, Verdict
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ToolContext:
+class ToolContext(Record, frozen=True, kw_only=True):
     """A tool, or one of its hooks, gets this by annotating a parameter with it. The model sets none of it."""
 
     owner: Principal

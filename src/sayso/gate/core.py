@@ -52,14 +52,12 @@ class Core:
         self._grants: dict[tuple[str, str | None], Grants] = {}
         self._rehearsals: dict[str, threading.Event] = {}
         self._opening = threading.Lock()
-        self._opened: tuple[int, Ledger] | None = None
+        self._opened: Ledger | None = None
 
     @property
     def ledger(self) -> Ledger:
         opened = self._opened
-        if opened is None or opened[0] != os.getpid():  # a forked child needs connections and threads of its own
-            opened = self._open()
-        return opened[1]
+        return self._open() if opened is None or opened.inherited else opened
 
     def now(self) -> float:
         return self.ledger.db.now()
@@ -69,7 +67,7 @@ class Core:
         with self._opening:
             opened, self._opened = self._opened, None
         if opened:
-            _close(*opened)
+            opened.close()
 
     @contextmanager
     def diverted(self, db: StrPath, clock: Callable[[], float]) -> Iterator[None]:
@@ -101,13 +99,13 @@ class Core:
                 for request in overdue:
                     self._lapse(request)
 
-    def _open(self) -> tuple[int, Ledger]:
+    def _open(self) -> Ledger:
         with self._opening:
-            if self._opened is None or self._opened[0] != os.getpid():
+            if self._opened is None or self._opened.inherited:
                 sweep = weakref.WeakMethod(self.sweep)  # the ledger must not keep its gate alive
                 ledger = Ledger(self.address, self.limits.lease_seconds, lambda: (s := sweep()) and s(), self._clock)
-                self._opened = (os.getpid(), ledger)
-                weakref.finalize(self, _close, *self._opened)
+                weakref.finalize(self, ledger.close)
+                self._opened = ledger
             return self._opened
 
     def _expecting(self, state: State, id: str, by: Principal) -> Request:
@@ -217,8 +215,3 @@ def _policy(
     if given is None:
         return Policy.for_workspace(settings.workspace(workspace or "."), approvers=approvers, protected=protected)
     return Policy.from_file(Path(given), approvers=approvers, protected=protected)
-
-
-def _close(pid: int, ledger: Ledger) -> None:
-    if pid == os.getpid():
-        ledger.close()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import json
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -52,6 +51,8 @@ def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any],
 
 def parse(text: str, what: str, limits: Limits, *, exact: bool) -> object:
     """Read JSON text. With `exact`, a number that no float can hold becomes a Decimal."""
+    import json
+
     _check_size(len(text), what, limits)
     try:
         return json.loads(text.strip() or "{}", object_pairs_hook=_unique, parse_float=_number if exact else float)
@@ -92,6 +93,8 @@ def for_audit(arguments: dict[str, Any], secret: Collection[str]) -> dict[str, A
 
 def without_secrets(text: str, arguments: dict[str, Any], secret: Collection[str]) -> str:
     """For text that may quote the arguments, such as an error or a reason."""
+    import json
+
     leaves = _leaves([arguments.get(name) for name in secret])
     spellings = {spelt for leaf in leaves for spelt in (leaf, repr(leaf)[1:-1], json.dumps(leaf)[1:-1])}
     quoted = sorted((spelt for spelt in spellings if spelt in text), key=len, reverse=True)

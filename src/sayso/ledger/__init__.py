@@ -1,7 +1,10 @@
 """All SQL of the shared database."""
 
+import os
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sayso.ledger.audit import Audit
@@ -35,11 +38,32 @@ class Ledger:
         self.halts = Halts(self.db)
         self.heartbeat = Heartbeat(lease / 4)
         self.wakeups = Wakeups(self.db, self.requests, on_tick)
+        self.inherited = False  # by a forked child, which needs connections and threads of its own
+        _told_of_forks().add(self)
 
     def close(self) -> None:
+        if self.inherited:
+            return
         with suppress(LedgerError):
             self.audit.flush()
         self.db.close()
+
+
+@cache
+def _told_of_forks() -> weakref.WeakSet[Ledger]:
+    ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
+
+    def before() -> None:
+        for ledger in list(ledgers):
+            ledger.db.before_fork()
+
+    def in_child() -> None:
+        for ledger in ledgers:
+            ledger.inherited = True
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_child=in_child)
+    return ledgers
 
 
 def locate(address: str) -> str | Path:

@@ -84,6 +84,9 @@ class Database(ABC):
         finally:
             connection.row_factory = row_factory
 
+    def before_fork(self) -> None:  # noqa: B027 - only SQLite has anything to do
+        """Let go of whatever a child process must not inherit."""
+
     def _refusal(self, action: str, error: Exception) -> Exception:
         if isinstance(error, UnicodeError):
             return InvalidInput("A name or an id holds a lone surrogate, which is not text.")

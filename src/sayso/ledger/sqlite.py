@@ -4,10 +4,9 @@ import os
 import sqlite3
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,6 @@ class Sqlite(Database):
             pass
         except OSError as error:
             raise LedgerError(f"Cannot create the ledger {path}: {error.strerror}.") from None
-        _closed_before_fork().add(self)
 
     def notify(self) -> None:
         """Listeners see every commit."""
@@ -90,6 +88,10 @@ class Sqlite(Database):
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def before_fork(self) -> None:
+        """A connection carried into a child process holds no locks there, and could corrupt the file."""
+        self.close()
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -169,17 +171,3 @@ class Sqlite(Database):
 
 def _no_ending(action: int, *_: str | None) -> int:
     return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
-
-
-@cache
-def _closed_before_fork() -> weakref.WeakSet[Sqlite]:
-    """A connection carried into a child process holds no locks there, and could corrupt the file."""
-    databases: weakref.WeakSet[Sqlite] = weakref.WeakSet()
-
-    def close_all() -> None:
-        for database in list(databases):
-            database.close()
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=close_all)
-    return databases
