@@ -25,6 +25,7 @@ from sayso.workspace.sandbox.mounts import Mounts, mounted_under
 from sayso.workspace.sandbox.walls import Walls
 
 _MOST_SECRETS = 2000  # each is a mount, and bubblewrap takes only so many
+_CLEANUP_DELAY = 0.1
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -34,6 +35,7 @@ class Sandbox:
         self.bounds = Bounds()
         self._root, self._folder, self._private = root, folder, private
         self._cleanups: list[threading.Thread] = []
+        self._closing = threading.Event()
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -73,8 +75,10 @@ class Sandbox:
 
     def close(self) -> None:
         """Wait until the scratch space is gone, and remove what a killed process left."""
+        self._closing.set()
         for cleanup in self._cleanups:
             cleanup.join()
+        self._closing.clear()
         for scratch in self._folder.glob("sandbox-*"):
             with suppress(FileNotFoundError):
                 if scratch.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
@@ -90,10 +94,18 @@ class Sandbox:
         except OSError as error:
             raise ToolFailed(f"The sandbox failed, and nothing was changed: {error}.") from error
         finally:
-            # Unmounting an overlay flushes the whole disk, for which nobody need wait.
-            cleanup = threading.Thread(target=stack.close, name="sayso-sandbox-cleanup", daemon=False)
-            cleanup.start()
-            self._cleanups = [*filter(threading.Thread.is_alive, self._cleanups), cleanup]
+            self._clean_later(stack)
+
+    def _clean_later(self, stack: ExitStack) -> None:
+        """Unmounting an overlay flushes the whole disk, so let the result be stored and shown first."""
+
+        def clean() -> None:
+            self._closing.wait(_CLEANUP_DELAY)
+            stack.close()
+
+        cleanup = threading.Thread(target=clean, name="sayso-sandbox-cleanup", daemon=False)
+        cleanup.start()
+        self._cleanups = [*filter(threading.Thread.is_alive, self._cleanups), cleanup]
 
     def _mounts(self, scratch: str, writable: bool, stand_ins: Mapping[str, str]) -> Mounts:
         empty = os.path.join(scratch, "empty")
