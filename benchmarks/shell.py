@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -83,6 +84,19 @@ def large_tree(policy: Policy, workspace: Path) -> None:
     print(f", with a sandbox to hide secrets {duration(median(lambda: hidden('grep -r x .'), 99))}")
 
 
+def long_history(folder: Path) -> None:
+    commit = "commit refs/heads/main\ncommitter Ana <ana@example.com> {0} +0000\ndata 0\n"
+    commit += "M 644 inline file{1}.py\ndata 5\n{0:05}\n"
+    commits = "".join(commit.format(number, number % 200) for number in range(5000))
+    subprocess.run(["git", "init", "-qb", "main", folder], check=True)
+    subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input=commits.encode(), check=True)
+    subprocess.run(["git", "-C", folder, "reset", "-q", "--hard"], check=True)
+    judge = judging(Policy.for_workspace(folder), folder)
+    commands = ("git status", "git diff", "git show main", "git log -p")
+    figures = [f"`{command}` {duration(median(lambda c=command: judge(c), 5))}" for command in commands]
+    print(f"a repository of 5,000 commits: {', '.join(figures)}")
+
+
 def main() -> None:
     with scratch() as folder:
         (workspace := folder / "workspace").mkdir()
@@ -96,6 +110,7 @@ def main() -> None:
         growth(judging(policy, workspace))
         many_rules(folder)
         large_tree(policy, workspace)
+        long_history(folder / "repository")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from sayso.records.text import visible
 
 ALLOW, ASK, DENY = Ruling
 _GRANTABLE = (Effect.WRITE, Effect.EXECUTE)
+_BY_EFFECT, _BY_GRAVITY = attrgetter("effect.rank"), attrgetter("gravity.rank", "effect.rank", "floor.rank")
 _OWN = {effect: Finding(effect, effect.meaning) for effect in Effect}
 
 
@@ -66,10 +67,11 @@ class Judge:
             }
             by_command = {id(rule): rule for name in sorted(programs) for rule in self._rules_for(call.tool, name)}
             rules = [*rules, *by_command.values()]
-        rules = [rule for rule in rules if rule.folder in (None, workspace) and (contained or not rule.contained)]
-        conditional = not command and any(rule.condition for rule in rules)
-        respelled = self._respelled(call, access) if access and conditional else []
-        rules = [rule for rule in rules if _holds(rule, call, respelled, effect)]
+        if rules:
+            rules = [rule for rule in rules if rule.folder in (None, workspace) and (contained or not rule.contained)]
+            conditional = not command and any(rule.condition for rule in rules)
+            respelled = self._respelled(call, access) if access and conditional else []
+            rules = [rule for rule in rules if _holds(rule, call, respelled, effect)]
         return self._weigh(call.tool, findings, effect, rules, grants, workspace, command, contained)
 
     def _respelled(self, call: Call, access: Access) -> list[Call]:
@@ -203,7 +205,7 @@ class Judge:
 
 
 def gravest_effect(findings: list[Finding]) -> Effect:
-    return max(findings, key=attrgetter("effect.rank")).effect
+    return max(findings, key=_BY_EFFECT).effect
 
 
 def allows(prefix: tuple[str, ...], finding: Finding) -> bool:
@@ -230,6 +232,7 @@ def _commands(findings: list[Finding]) -> Iterable[tuple[str, ...]]:
 
 
 def _home(text: str) -> str:
+    """`expanduser`, which would raise at a NUL in any argument, path or not."""
     return text if "\0" in text else os.path.expanduser(text)
 
 
@@ -239,11 +242,7 @@ def _spellings(paths: tuple[str, ...]) -> Iterable[str]:
 
 
 def _gravest(findings: list[Finding]) -> Finding:
-    return (
-        findings[0]
-        if len(findings) == 1
-        else max(findings, key=attrgetter("gravity.rank", "effect.rank", "floor.rank"))
-    )
+    return findings[0] if len(findings) == 1 else max(findings, key=_BY_GRAVITY)
 
 
 def _sentence(culprit: Finding, waiting: list[Finding]) -> str:

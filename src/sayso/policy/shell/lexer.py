@@ -25,13 +25,11 @@ _IN_QUOTES = re.compile(r"""(?:[^"\\$`]|\\[^"\\$`\n])+""")
 _IN_DOCUMENT = re.compile(r"(?:[^\\$`]|\\[^\\$`\n])+")
 _REDIRECT = re.compile(r"&>>?|([0-9]*)(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())")
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_VARIABLE = re.compile(
-    rf"""\$(?P<bare>{_NAME}|[0-9?$!#*@-])
+# Compiled on first use, since most commands have no `$` and a hook pays for every import.
+_VARIABLE = rf"""(?x) \$(?P<bare>{_NAME}|[0-9?$!#*@-])
        | \$\{{(?P<braced>{_NAME}|[0-9]+|[?$!#*@-])\}}
        | \$\{{\#?(?P<altered>{_NAME}|[0-9]+)(\[([0-9]+|[@*])\])?
-         (((?P<adds>:?[-+]|/)|[%\#^,])(?P<text>[^{{}}$`'"\\()<>\n]*))?\}}""",
-    re.VERBOSE,
-)
+         (((?P<adds>:?[-+]|/)|[%\#^,])(?P<text>[^{{}}$`'"\\()<>\n]*))?\}}"""
 _ARITHMETIC = re.compile(r"\$\(\(((?:[A-Za-z0-9_ */%]|(?<!\w)\$(?=[A-Za-z_])|\+(?! *\+)|-(?! *-))*)\)\)")
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
 _ANSI_C = re.compile(r"\$'((?:[^'\\]|\\[abfnrtv\\'\"]|\\x[0-7][1-9a-fA-F]|\\033)*)'")
@@ -218,7 +216,7 @@ class Lexer:
 
     def _dollar(self, holes: list[Hole], *, quoted: bool) -> str:
         source, at = self.source, self.at
-        if found := _VARIABLE.match(source, at):
+        if found := re.compile(_VARIABLE).match(source, at):
             name = found["bare"] or found["braced"] or found["altered"]
             holes.append(Variable(name, quoted, bool(found["altered"]), found["text"] if found["adds"] else ""))
         elif found := _ARITHMETIC.match(source, at):

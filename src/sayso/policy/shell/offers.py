@@ -40,7 +40,7 @@ def inner_command(words: list[str]) -> int | None:
     if words[1:2] == ["-m"] and program.startswith("py"):
         return 2
     start = (program, *words[1:3])
-    return next((length for length in (1, 2, 3) if start[:length] in _RUNNERS), None)
+    return 1 if start[:1] in _RUNNERS else 2 if start[:2] in _RUNNERS else 3 if start in _RUNNERS else None
 
 
 def prefix_of(words: list[str]) -> tuple[str, ...]:

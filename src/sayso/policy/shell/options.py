@@ -26,10 +26,15 @@ class Arguments(Struct):
     after_dashes: int | None = None  # how many operands came before `--`
 
     def has(self, options: str) -> bool:
-        return bool(options and self.options) and not self.options.keys().isdisjoint(options.split())
+        return bool(options and self.options) and not _names(options).isdisjoint(self.options)
 
     def values(self, options: str) -> list[str]:
         return [value for option in options.split() for value in self.options.get(option, ())]
+
+
+@cache
+def _names(options: str) -> frozenset[str]:
+    return frozenset(options.split())
 
 
 @cache

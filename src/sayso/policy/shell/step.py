@@ -129,7 +129,11 @@ class Step(Struct):
             self.tally.clean = False
 
     def reads_only(self, runs: list[str]) -> None:
-        self.does(Effect.READ, "only reads", runs)
+        if self.settings or self.lead:
+            self.does(Effect.READ, "only reads", runs)
+        else:  # as nearly always
+            words = tuple(runs)
+            self.tally.findings.append(Finding(Effect.READ, "only reads", span=self.span, words=words, runs=words))
 
     def hazard(self, does: str) -> None:
         """Something beyond a program's usual job, which no rule for its prefix covers."""

@@ -34,6 +34,7 @@ _TOKEN = re.compile(r"&&|\|[|&]?|;[;&]?|&>?|\(\(?|\)|[^ \t\n;&|<>)]+")
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 _NOT_TEXT = re.compile("[\x00\x01\x7f\ud800-\udfff]")  # bash uses the second and third as its own marks
 _PIPE = re.compile(r"(<<.*|\|[|&]|>\|)|\|")
+_GAP = (" ", "\t", "\n", "\\", "#")
 _CHUNK = 2048
 _parsers = threading.local()
 
@@ -57,7 +58,7 @@ Script = list[Pipeline]
 
 def parse(source: str) -> Script:
     """Raises Unparsed."""
-    if _NOT_TEXT.search(source):
+    if not source.isprintable() and _NOT_TEXT.search(source):
         raise Unparsed("holds characters that are not text")
     root = _tree(source)
     if root.has_error:
@@ -73,7 +74,7 @@ def _tree(source: str) -> Node:
     if not hasattr(_parsers, "bash"):
         _parsers.bash = Parser(_grammar())
     parser: Parser = _parsers.bash
-    text = _NOT_PLAIN_ASCII.sub("_", source)
+    text = source if source.isascii() and source.isprintable() else _NOT_PLAIN_ASCII.sub("_", source)
     # tree-sitter takes quadratic time over pipes, so it is shown a semicolon in place of each.
     content = (_PIPE.sub(lambda found: found[1] or ";", text) if "|" in text else text).encode()
     if len(content) <= _CHUNK:
@@ -104,11 +105,12 @@ class _Reader(Lexer):
         for node in _leaves(nodes):
             if node.end_byte <= self.at:
                 continue
-            self._skip_gap(builder)
-            if node.end_byte <= self.at:
-                continue
-            if node.start_byte != self.at:
-                raise Unparsed(UNREADABLE)
+            if node.start_byte != self.at or self.source[self.at] in _GAP:
+                self._skip_gap(builder)
+                if node.end_byte <= self.at:
+                    continue
+                if node.start_byte != self.at:
+                    raise Unparsed(UNREADABLE)
             if node.type in _COMMANDS:
                 builder.add(self.command())
             elif (token := _TOKEN.match(self.source, self.at)) and node.type in (token[0], token[0].replace("|", ";")):
@@ -145,7 +147,7 @@ class _Reader(Lexer):
         return found
 
     def _skip_gap(self, builder: "_Builder") -> None:
-        while self.source.startswith((" ", "\t", "\n", "\\", "#"), self.at):
+        while self.source.startswith(_GAP, self.at):
             self.skip_blanks()
             if self.source.startswith("#", self.at):
                 end = self.source.find("\n", self.at)
