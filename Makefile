@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS := postgres,server,semantic,mcp,openai-agents,langchain,pydantic-ai
-BENCHMARKS ?= gate agents startup shell workspace adapters server scale search
+BENCHMARKS ?= gate agents startup shell workspace adapters worker server scale search
 
 .PHONY: demo test lint faults hosts bench
 

@@ -1,6 +1,7 @@
 """The server's figures: many waiting clients, a long review, and the first page of a large inbox."""
 
 import asyncio
+import itertools
 import re
 import resource
 import statistics
@@ -91,6 +92,22 @@ async def waiting_clients(db: str) -> None:
             writer.close()
 
 
+def whole_flow(db: str) -> None:
+    numbers = itertools.count()
+    with Process("serve", "--db", db) as server:
+        client = signed_in(Gate(db), server, OWNER)
+
+        def cycle() -> None:
+            id = client.post("/api/requests", json={"tool": "mail", "arguments": {"n": next(numbers)}}).json()["id"]
+            client.post(f"/api/requests/{id}/approve")
+            client.post(f"/api/requests/{id}/claim", json={})
+            reported = client.post(f"/api/requests/{id}/report", json={"claim": 1, "state": "succeeded"})
+            assert reported.json()["state"] == "succeeded"
+
+        median = statistics.median(timed(cycle) for _ in range(200))
+    print(f"propose, approve, claim and report over HTTP: {duration(median)}")
+
+
 def large_review(db: str) -> None:
     gate, text = Gate(db), "A line of a long file, with <markup> in it.\n" * 115_000
     preview = Preview(changes=(Change("created", "long.txt", diff="+" + text.replace("\n", "\n+")),))
@@ -106,6 +123,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (4 * CLIENTS, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with scratch() as folder:
         asyncio.run(waiting_clients(str(folder / "clients.db")))
+        whole_flow(str(folder / "flow.db"))
         large_review(str(folder / "review.db"))
         first_page("SQLite", str(folder / "large.db"))
         if "--all" in sys.argv:

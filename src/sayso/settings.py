@@ -41,19 +41,17 @@ class Limits(Record, frozen=True):
 
 def state_dir() -> Path:
     """Holds the ledger, rehearsals, undo data and indexes. It may not exist yet: see `private_dir`."""
-    return _folder("user_state_dir", "XDG_STATE_HOME")
+    return _folder("user_state_dir", "SAYSO_STATE_DIR")
 
 
 def config_dir() -> Path:
     """Holds the user's policy and the record of trusted workspaces."""
-    return _folder("user_config_dir", "XDG_CONFIG_HOME")
+    return _folder("user_config_dir", "SAYSO_CONFIG_DIR")
 
 
 def _folder(kind: str, variable: str) -> Path:
-    if home := os.environ.get("SAYSO_HOME", "").strip():
-        return Path(home).expanduser().absolute()
-    if os.path.isabs(base := os.environ.get(variable, "")):  # noqa: PTH117
-        return Path(base, "sayso")  # an installed hook names its folders so, which spares it the library's 6 ms
+    if given := os.environ.get("SAYSO_HOME", "").strip() or os.environ.get(variable, "").strip():
+        return Path(given).expanduser().absolute()
     import platformdirs
 
     return Path(getattr(platformdirs, kind)("sayso", appauthor=False))

@@ -15,6 +15,7 @@ from sayso.records.errors import InvalidInput, LimitExceeded
 from sayso.settings import Limits
 
 _SCALARS = frozenset({str, int, bool, type(None)})
+_TEXT = frozenset({str})
 _OBJECTS = (dict, Mapping)
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _AUDITED_CHARACTERS = 1000
@@ -142,7 +143,7 @@ def _plain(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
 
 
 def _plain_members(container: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
-    if type(container) is list and _SCALARS.issuperset(map(type, container)):
+    if _is_flat(container):
         return container.copy()
     place: object = None
     try:
@@ -161,6 +162,13 @@ def _plain_members(container: Any, depth: int, unwrap: Callable[[Any], Any]) -> 
         unfit.path.append(place)
         raise
     return sorted(items, key=repr) if isinstance(container, set | frozenset) else items
+
+
+def _is_flat(container: Any) -> bool:
+    """Whether it is already JSON with nothing nested, found without a step of Python for each member."""
+    if type(container) is dict:
+        return _TEXT.issuperset(map(type, container)) and _SCALARS.issuperset(map(type, container.values()))
+    return type(container) is list and _SCALARS.issuperset(map(type, container))
 
 
 def _revealed(value: Any) -> Any:

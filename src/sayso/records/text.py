@@ -3,7 +3,7 @@
 import re
 
 # Controls, and the invisible characters that reorder or hide text. The joiners that emoji and scripts need stay.
-_HIDDEN = re.compile(
+_HIDDEN = (
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
     "\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
@@ -11,4 +11,4 @@ _HIDDEN = re.compile(
 
 def visible(text: str) -> str:
     """Spell out control characters, escape codes and direction overrides. Line feeds and tabs stay."""
-    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return re.sub(_HIDDEN, lambda found: found[0].encode("unicode_escape").decode(), text)
