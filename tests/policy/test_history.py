@@ -158,3 +158,12 @@ def test_a_pattern_never_becomes_an_option_on_its_way_to_git(past):
     past.write({"a.txt": "-e -Otouch made\n"})
     assert allowed(past.command("git grep -e --check -e '-Otouch made'"))
     assert not (past.root / "made").exists()
+
+
+def test_a_secret_that_the_sandbox_empties_does_not_come_out_as_a_change(bench):
+    bench.write({".env": "KEY=1\n", "sub/.env": "KEY=2\n"})
+    bench.commit("sub")
+    bench.commit()
+    commands = ("git diff", "g''it diff", "git -C sub diff", "cd sub && git status -vv")
+    assert [bench.command(c, hides_secrets=True).ruling for c in commands] == ["allow", "ask", "ask", "ask"]
+    assert allowed(bench.command("git -C sub diff"))

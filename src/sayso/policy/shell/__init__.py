@@ -17,7 +17,7 @@ _BUDGET = 50_000  # roughly in simple commands, so that loops and globs cannot m
 
 def examine(command: str, view: View) -> list[Finding]:
     """At least one finding, for any text."""
-    tally = Tally(_BUDGET + len(command))
+    tally = Tally(command, _BUDGET + len(command))
     try:
         Walker(view, tally).run(command)
     except (Unparsed, RecursionError, ValueError, OSError) as error:

@@ -215,8 +215,23 @@ def _check_history(
         check_printed(git, name, words, given, repository, step, prints=prints)
     elif not given.doubt and name != "grep" and given.has("-O"):
         given.doubt = "an order that another file gives"
-    if prints and (not only_reads or _git_acted(step)) and (secrets := repository.tracked.secrets):
+    unsure = not only_reads or _git_acted(step)
+    if prints and unsure and (secrets := repository.tracked.secrets):
         step.exposes(f"can print the secret file {secrets[0]}, which git tracks", Risk.HIGH)
+    elif prints and step.view.hides_secrets and name in ("diff", "status"):
+        _check_emptied(repository, step)
+
+
+def _check_emptied(repository: Repository, step: Step) -> None:
+    """git would show a secret that the sandbox has emptied as deleted, line by line.
+
+    The sandbox prevents that only in the workspace's own repository, and for a line that spells out `git`.
+    """
+    covered = repository.top == step.view.workspace and "git" in step.tally.line
+    if not covered and (secrets := repository.tracked.secrets):
+        step.exposes(f"can print the secret file {secrets[0]}, which git tracks", Risk.HIGH)
+    elif repository.tracked.submodules and repository.in_force("diff.submodule") == "diff":
+        step.exposes("prints the files of a submodule, so a secret one may be among them")
 
 
 def _git_acted(step: Step) -> bool:

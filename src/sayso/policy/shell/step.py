@@ -72,7 +72,8 @@ def is_single(word: str) -> bool:
 class Tally:
     """What is shared by all the steps of one command line."""
 
-    def __init__(self, budget: float) -> None:
+    def __init__(self, line: str, budget: float) -> None:
+        self.line = line
         self.findings: list[Finding] = []
         self.clean = True  # only proved reads so far, so files are still as they look now
         self.relied_on_hiding = False
