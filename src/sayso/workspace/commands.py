@@ -13,7 +13,7 @@ from sayso.records import Access, Alternative, Effect, Preview, ToolFailed
 from sayso.workspace.background import FIRST_LOOK, Background
 from sayso.workspace.changes.journal import new_heading
 from sayso.workspace.changes.snapshots import Snapshots
-from sayso.workspace.processes import Job, Process
+from sayso.workspace.processes import Echo, Job, Process
 from sayso.workspace.reading import explained, locate
 from sayso.workspace.rehearsals import Rehearsals
 from sayso.workspace.results import result
@@ -32,9 +32,15 @@ class _Way(StrEnum):
 
 class Commands:
     def __init__(
-        self, root: str, sandbox: Sandbox, rehearsals: Rehearsals, snapshots: Snapshots, background: Background
+        self,
+        root: str,
+        sandbox: Sandbox,
+        rehearsals: Rehearsals,
+        snapshots: Snapshots,
+        background: Background,
+        echo: Echo | None,
     ) -> None:
-        self._root, self._sandbox = root, sandbox
+        self._root, self._sandbox, self._echo = root, sandbox, echo
         self._rehearsals, self._snapshots, self._background = rehearsals, snapshots, background
 
     def execute_command(
@@ -56,7 +62,7 @@ class Commands:
         way = ctx.preview.binding or self._way(real, background, ctx)
         if way == _Way.READ:
             # Whoever approved a read was told that it sees secret files.
-            outcome = self._sandbox.read(job, secrets=bool(ctx.preview.binding))
+            outcome = self._sandbox.read(job._replace(echo=self._echo), secrets=bool(ctx.preview.binding))
             return result(outcome.status, outcome.output, outcome.stopped)
         if way == _Way.CONTAINED:
             return self._rehearsals.run(job, ctx)
@@ -65,7 +71,7 @@ class Commands:
         with nullcontext(None) if _only_reads(ctx) else self._snapshots.watching(new_heading(command, ctx)) as pulse:
             if background:
                 return self._background.start(job, ctx)
-            process = Process(job)
+            process = Process(job._replace(echo=self._echo))
             process.wait(pulse)
         return result(process.status, process.output.take(), process.stopped)
 

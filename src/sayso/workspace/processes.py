@@ -25,11 +25,15 @@ _WITHHELD = {
 _GUARD = 'read -r _ || kill -s KILL -- "-$1"'
 
 
+Echo = Callable[[bytes], None]
+
+
 class Job(NamedTuple):
     command: str
     cwd: str
     timeout: float | None
     stopping: threading.Event
+    echo: Echo | None = None  # is given all the output, as it comes
 
 
 class Output:
@@ -120,6 +124,11 @@ class Process:
         if not poller.poll(seconds * 1000):
             return None
         self.output.add(data := os.read(self._child.stdout.fileno(), 2**16))
+        if self.job.echo and data:
+            try:
+                self.job.echo(data)
+            except OSError:  # its reader has left, as `head` does
+                self._signal(signal.SIGPIPE)
         return data
 
     def _signal(self, number: int) -> None:

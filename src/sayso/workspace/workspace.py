@@ -13,6 +13,7 @@ from sayso.workspace.changes.snapshots import Snapshots
 from sayso.workspace.commands import Commands
 from sayso.workspace.index import CodeIndex, search_tool
 from sayso.workspace.private import Private
+from sayso.workspace.processes import Echo
 from sayso.workspace.reading import Reading
 from sayso.workspace.rehearsals import Rehearsals
 from sayso.workspace.sandbox import Sandbox
@@ -28,7 +29,9 @@ class Workspace:
         "execute_command", "read_output", "stop_command",
     )  # fmt: skip
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: str | os.PathLike[str], *, echo: Echo | None = None) -> None:
+        """`echo` is given the whole output of each read and real run, as it comes."""
+        self._echo = echo
         self.root = Path(root).resolve()
         if not self.root.is_dir():
             raise SetupError(f"The workspace {self.root} is not a folder.")
@@ -94,7 +97,7 @@ class Workspace:
 
     def _shell_tools(self) -> list[Tool]:
         rehearsals = Rehearsals(self._journal, self.sandbox, self._private)
-        shell = Commands(str(self.root), self.sandbox, rehearsals, self._snapshots, self._background)
+        shell = Commands(str(self.root), self.sandbox, rehearsals, self._snapshots, self._background, self._echo)
         return [
             Tool.from_function(
                 shell.execute_command,
