@@ -2,6 +2,9 @@
 
 import re
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -71,6 +74,45 @@ def test_exec_tells_a_failed_command_from_a_refused_one(project):
     assert (failed.returncode, failed.json["state"], failed.json["status"] > 0) == (1, "done", True)
     denied = sayso("exec", "touch a", cwd=project)
     assert (denied.returncode, "Hands off." in denied.stderr) == (4, True)
+
+
+@pytest.mark.parametrize("options", [[], ["--real"]])
+def test_exec_passes_on_all_output_byte_for_byte(project, options):
+    (project / "big").write_bytes(content := bytes(range(256)) * 2000)
+    command = [sys.executable, "-m", "sayso", "exec", *options, "cat big"]
+    done = subprocess.run(command, cwd=project, capture_output=True, stdin=subprocess.DEVNULL, check=True)
+    assert done.stdout == content
+
+
+def test_exec_shows_a_real_runs_output_as_it_comes_and_once(project):
+    line = r"touch started; printf 'fir%s\e[2J\n' st; until [ -e go ]; do sleep 0.05; done"
+    with Tty("-m", "sayso", "exec", "--real", line, cwd=project) as tty:
+        tty.answer("y")
+        tty.sees("first\\x1b[2J")
+        (project / "go").touch()
+        assert tty.ends() == 0
+    assert tty.text.count("first") == 1
+
+
+def test_exec_says_apart_from_a_stored_output_that_it_was_cut(project, tmp_path):
+    settings.user_policy().write_text('[[rule]]\ncommand = "make"\nverdict = "allow"\n')
+    (project / "Makefile").write_text("all:\n\t@seq 100000; touch $$TMPDIR/dropped\n")
+    done = sayso("exec", "make", cwd=project, env={"TMPDIR": str(tmp_path)})
+    require(shutil.which("make") and "left out" in done.stdout, "make, and bubblewrap with overlays")
+    assert done.stdout.endswith("\n100000\n")
+    assert ("--real" in done.stderr, "dropped" in done.stderr) == (True, True)
+
+
+def test_frameworks_agent_runs_pauses_and_resumes_with_app(tmp_path):
+    require(find_spec("pydantic_ai"), "Pydantic AI")
+    app = ("--app", "clerk:agent")
+    shutil.copy(Path(__file__).with_name("clerk.py"), tmp_path)
+    paused = sayso("run", "Pay", *app, cwd=tmp_path)
+    assert paused.returncode == 3
+    with Tty("-m", "sayso", *printed_commands(paused.stdout)[-1], cwd=tmp_path) as tty:
+        tty.answer("y")
+        assert tty.ends() == 0
+    assert (tty.text.splitlines()[-1], (tmp_path / "payments").read_text()) == ("It is paid.", "ACME 5000\n")
 
 
 def test_ctrl_c_at_execs_box_leaves_nothing_to_approve(project):

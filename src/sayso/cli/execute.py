@@ -1,8 +1,10 @@
 """`sayso exec`: one shell command behind the gate. It is a run with no model, so it pauses and resumes like any."""
 
 import asyncio
+import re
 import shlex
 import sys
+from codecs import getincrementaldecoder
 from collections.abc import Awaitable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +14,7 @@ import msgspec
 from sayso import settings, terminal
 from sayso.agent.holding import holding
 from sayso.cli import usage
-from sayso.cli.common import EXEC, As, Db, ExitCode, Json, Roles, again, open_gate, principal, print_json, say, warn
+from sayso.cli.common import EXEC, As, Db, ExitCode, Json, Roles, again, open_gate, principal, print_json, warn
 from sayso.cli.waiting import conclude
 from sayso.cli.wiring import coding_tools, notices
 from sayso.gate import Gate
@@ -20,8 +22,30 @@ from sayso.ledger.runs import Hold, Runs, new_id
 from sayso.records import Origin, Principal, Receipt, Request, State
 from sayso.records.errors import ApprovalPending, Closed, InvalidInput, Superseded
 from sayso.records.runs import Run, RunState
+from sayso.records.text import visible
 from sayso.terminal import device
 from sayso.workspace import exit_status
+
+
+class _Echo:
+    """A command's output: spelt out for a terminal, and byte for byte for a file or a program."""
+
+    def __init__(self) -> None:
+        self.was_used = False
+        self.failure: OSError | None = None
+        self._decoder = getincrementaldecoder("utf-8")("backslashreplace")
+
+    def __call__(self, data: bytes) -> None:
+        self.was_used = True
+        try:
+            if sys.stdout.isatty():
+                print(visible(self._decoder.decode(data)), end="")
+            else:
+                sys.stdout.buffer.write(data)
+            sys.stdout.flush()
+        except OSError as error:  # which ends the command, and is ours to report once its receipt is kept
+            self.failure = error
+            raise
 
 
 def execute(
@@ -52,29 +76,35 @@ def execute(
 
 def proceed(run: Run, by: Principal, json: bool, db: str | None, *, first: str | None = None) -> None:
     """Take the run as far as it can go now. `first` holds the arguments of one that is not stored yet."""
-    root = Path(run.workspace or ".")
-    with open_gate(db, workspace=root) as gate, coding_tools(gate, root) as workspace:
+    root, echo = Path(run.workspace or "."), _Echo()
+    with open_gate(db, workspace=root) as gate, coding_tools(gate, root, None if json else echo) as workspace:
         runs, lease = Runs(gate.ledger.db), gate.limits.lease_seconds
         hold = runs.create(run, [(run.id, first)], lease=lease) if first else runs.take(run, lease=lease)
         asks = terminal.interactive() and not json
         steps = _see_through(gate, hold, notices(gate, workspace) if first else iter(()), asks=asks)
         run = device.run(device.interruptible(_record(gate, hold, steps)))
+    if echo.failure:
+        raise echo.failure
     if run.state is RunState.DONE:
-        report(run, json)
+        report(run, json, echoed=echo.was_used)
     else:
         conclude(run, json, again(db, None, by), answered=True)
 
 
-def report(run: Run, json: bool) -> None:
-    """Print a finished command's output, and its status apart from it."""
+def report(run: Run, json: bool, *, echoed: bool = False) -> None:
+    """Print a finished command's output unless it was `echoed`, and apart from it what sayso has to add."""
     status = exit_status(run.answer)
     headline, _, output = (run.answer or "").partition("\n")
     if json:
         print_json(run.document() | {"status": status})
-    elif output and sys.stdout.isatty():
-        say(output)
-    elif output:
-        print(output)  # a program that reads it wants it as it is
+    elif not echoed:
+        output, *notes = f"\n{output}".split("\n[sayso] ")
+        if output[1:]:
+            _Echo()(f"{output[1:]}\n".encode())
+        if re.search(r"^\[[\d,]+ bytes left out]$", output, re.MULTILINE):
+            notes.append("The middle of this stored output is left out. A run with --real prints all of it.")
+        for note in notes:
+            warn(note.replace("call it again with real=true", "run it again with --real"))
     if status:
         warn(f"The command ended with {headline}.")
         raise usage.Exit(ExitCode.ERROR)

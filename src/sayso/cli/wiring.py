@@ -1,6 +1,6 @@
 """From an id to the code that it needs: a workspace's tools, a hook's, or an application's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,13 +34,13 @@ def find(gate: Gate, id: str, by: Principal) -> Run | Request:
 
 
 @contextmanager
-def coding_tools(gate: Gate, root: Path) -> Iterator["Workspace"]:
+def coding_tools(gate: Gate, root: Path, echo: Callable[[bytes], None] | None = None) -> Iterator["Workspace"]:
     """Add a workspace's tools to `gate`. Its background commands end with the block."""
     from sayso.workspace import Workspace
 
     if not root.is_dir():
         raise SetupError(f"The workspace {root} no longer exists. Nothing was run.")
-    with closing(Workspace(root)) as workspace:
+    with closing(Workspace(root, echo=echo)) as workspace:
         workspace.install(gate)
         yield workspace
 
