@@ -1,6 +1,6 @@
 """For adapters whose caller cannot pause: it waits a while, is told "pending", and may come back."""
 
-from sayso.agent.wording import describe
+from sayso.agent.wording import describe, describe_edit
 from sayso.gate import Gate, lifecycle
 from sayso.records import Principal, Request, State
 
@@ -21,6 +21,11 @@ def raise_if_rejected(request: Request) -> None:
 
 def explain(request: Request) -> str:
     """For the model: why its call did not run, or has no result."""
+    if request.state is State.UNKNOWN:
+        return (
+            f"{describe_edit(request)}{request.outcome}\nThe same call is refused until the user settles this one. "
+            f"Tell them: if nothing happened, `sayso reconcile {request.short_id} --outcome failed`."
+        )
     if request.state is not State.PENDING:
         return describe(request)
     return (

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from sayso import settings
-from sayso.adapters.hooks import tool_of
+from sayso.cli.wiring import equipped
 from sayso.gate import Gate
 
 
@@ -38,9 +38,7 @@ class Person:
 
     def edit(self, **changes):
         request = self.next()
-        with Gate(workspace=request.workspace) as gate:
-            if tool := tool_of(gate, request):
-                gate.add(tool)
+        with equipped(request, None) as gate:  # as `sayso edit`, `watch` and `serve` do
             return gate.edit(request.id, request.arguments | changes, by=self.me)
 
     @contextmanager

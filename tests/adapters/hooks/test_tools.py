@@ -58,6 +58,18 @@ def test_an_allow_rule_for_writes_does_not_cover_the_hosts_settings(claude, poli
     assert "Pending" in claude.send(claude.tool("Write", file_path=".claude/settings.json", content="")).refusal
 
 
+def test_an_allow_rule_for_another_tool_covers_no_sensitive_file(claude, policy, sayso_home, monkeypatch):
+    monkeypatch.setenv("HOME", str(sayso_home))
+    policy('[[rule]]\ntool = "mcp__files__*"\nverdict = "allow"\n')
+
+    def write(path):
+        return claude.send(claude.tool("mcp__files__write_file", path=str(path), content=""))
+
+    assert write("a.txt").silent
+    assert all("denied" in write(path).refusal for path in (sayso_home / "policy.toml", "~/policy.toml"))
+    assert all("Pending" in write(path).refusal for path in (".env", ".claude/settings.json"))
+
+
 def test_an_edit_shows_its_diff_whatever_the_line_endings(claude, person):
     (claude.work / "a.txt").write_bytes(b"a\r\nb\r\na\r\nb\r\n")
     claude.send(claude.tool("Edit", file_path="a.txt", old_string="a\nb", new_string="a\nc", replace_all=True))

@@ -8,6 +8,7 @@ import pytest
 
 from sayso.adapters.mcp import configured_servers
 from sayso.agent import Agent
+from sayso.cli import main
 from sayso.gate import Gate
 from sayso.records.errors import SetupError
 from sayso.testing import ScriptedModel, call
@@ -55,6 +56,17 @@ async def test_the_filesystem_server_is_gated(proxy, person, policy, tmp_path, s
         assert await ask("read_text_file", note) == "hello"
         assert "Pending" in await ask("read_text_file", secret)
         assert "denied" in await ask("write_file", sayso_home / "policy.toml", content="")
+
+        policy('[[rule]]\ntool = "mcp__files__*"\nverdict = "allow"')
+        assert "Pending" in await ask("write_file", tmp_path / ".mcp.json", content="{}")  # where the proxy is set up
+
+        deep = tmp_path / "new" / "note.txt"
+        assert "ENOENT" in await ask("write_file", deep, content="hello")
+        deep.parent.mkdir()
+        way_out = re.search("`sayso (reconcile.*?)`", await ask("write_file", deep, content="hello"))
+        assert not deep.exists() and main(way_out[1].split()) == 0
+        await ask("write_file", deep, content="hello")
+        assert deep.read_text() == "hello"
 
 
 async def test_our_own_agent_uses_configured_servers_through_the_gate(shop, person, policy, sayso_home):

@@ -14,4 +14,4 @@ def tool_of(gate: "Gate", request: "Request") -> "Tool | None":
     from sayso.adapters.hooks.tools import HostCall
 
     call = HostCall.of(request)
-    return call.tool(gate.policy) if call else None
+    return call.tool(gate) if call else None

@@ -25,7 +25,7 @@ def before(gate: Gate, owner: Principal, host: Host, payload: Payload, wait: flo
     arguments = shape.ours(payload.tool_input)
     workspace = str(settings.workspace(host.project(payload)))
     call = HostCall(host.name, payload.tool_name, payload.session_id, payload.cwd, workspace, frozenset(arguments))
-    gate.add(call.tool(gate.policy))
+    gate.add(call.tool(gate))
     proposal: dict[str, Any] = {"owner": owner, "context": call.context, "origin": Origin(agents=(host.title,))}
     verdict = gate.check(shape.tool, arguments, **proposal)
     if verdict.ruling is Ruling.ALLOW and verdict.effect is Effect.READ:
@@ -68,7 +68,7 @@ def after(gate: Gate, owner: Principal, host: Host, payload: Payload, id: str) -
     request = gate.get(id, by=owner)
     call = HostCall.of(request)
     assert call is not None
-    gate.add(call.tool(gate.policy))
+    gate.add(call.tool(gate))
     state, result, error = State.SUCCEEDED, payload.tool_response, payload.failure
     if request.review.command is not None and error.startswith("Exit code"):
         result, error = error, ""  # a command that exits has a known outcome, whatever its status

@@ -7,8 +7,8 @@ from typing import Any
 
 from sayso.adapters.hooks import patches
 from sayso.adapters.hooks.shapes import BOOKKEEPING, SHAPES, Shape
-from sayso.gate import Tool
-from sayso.policy import Policy
+from sayso.adapters.paths import SensitivePaths
+from sayso.gate import Gate, Tool
 from sayso.records import Access, Effect, Preview, Record, Request
 from sayso.records.errors import InvalidInput
 
@@ -38,15 +38,23 @@ class HostCall(Record, frozen=True):
         """With the arguments, all that a retry must share to use an approval."""
         return {"host": self.host, "host_tool": self.host_tool, "session": self.session, "cwd": self.cwd}
 
-    def tool(self, policy: Policy) -> Tool:
+    def tool(self, gate: Gate) -> Tool:
         shape = shape_of(self.host, self.host_tool)
         mapped = bool(shape.names)
+        effect = shape.effect if mapped else gate.policy.effect_of(shape.tool) or shape.effect
+
+        def access(**arguments: Any) -> Access:
+            if mapped:
+                return self._access(shape, arguments)
+            sensitive = SensitivePaths(gate, effect, self.workspace, self.cwd).access(**arguments)
+            return sensitive or Access(self.workspace, self.cwd)
+
         return Tool.from_schema(
             shape.tool,
             {"type": "object", "title": self.host_tool},
             validate=lambda arguments: self._validate(shape, arguments),
-            effect=shape.effect if mapped else policy.effect_of(shape.tool) or shape.effect,
-            access=lambda **arguments: self._access(shape, arguments),
+            effect=effect,
+            access=access,
             preview=self._preview if mapped and shape.effect is Effect.WRITE else None,
         )
 
@@ -69,8 +77,6 @@ class HostCall(Record, frozen=True):
         return searched_for or bool(_REWRITTEN_BY_GEMINI.search(path))
 
     def _access(self, shape: Shape, arguments: dict[str, Any]) -> Access:
-        if not shape.names:
-            return Access(self.workspace, self.cwd)
         path, glob = arguments.get("path") or ".", arguments.get("glob", "")
         match shape.tool:
             case "execute_command":

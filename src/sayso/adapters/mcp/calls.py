@@ -19,7 +19,7 @@ from sayso.adapters import waiting
 from sayso.adapters.mcp.exchange import Exchange
 from sayso.adapters.mcp.proxied import ProxiedTools
 from sayso.adapters.mcp.upstream import Reply, Upstream, failure
-from sayso.agent.wording import describe, describe_edit
+from sayso.agent.wording import describe_edit
 from sayso.gate import Gate, lifecycle, values
 from sayso.records import Origin, Principal, Receipt, Request, State
 from sayso.records.errors import ApprovalPending, InProgress, RequestError, SaysoError, Superseded
@@ -147,10 +147,10 @@ class Calls:
             result = {"content": [_text(receipt.result)]} if receipt.cut else receipt.result
             reply = JSONRPCResponse(jsonrpc="2.0", id=exchange.request.id, result=result)
         if reply is None:
-            return _refusal(exchange.request, describe(held) if held else receipt.error)
+            return _refusal(exchange.request, waiting.explain(held) if held else receipt.error)
         if isinstance(reply, JSONRPCResponse):
             if held and held.state is State.UNKNOWN:
-                note = describe(held)
+                note = waiting.explain(held)
             if note:
                 reply.result["content"] = [*reply.result.get("content", ()), _text(f"sayso: {note}")]
         return reply

@@ -1,7 +1,5 @@
 """A server's tool as the gate sees it: its name, its effect, and what its answers prove."""
 
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,9 @@ from jsonschema import SchemaError
 from jsonschema.validators import validator_for
 
 from sayso import settings
+from sayso.adapters.paths import SensitivePaths
 from sayso.gate import Gate
 from sayso.policy import Policy
-from sayso.policy.paths import POLICY_NAME, is_secret, within
 from sayso.records import Access, Effect
 from sayso.records.errors import ToolFailed
 
@@ -27,7 +25,6 @@ _TURNED_AWAY = {
     mcp_types.UNSUPPORTED_PROTOCOL_VERSION,
     mcp_types.URL_ELICITATION_REQUIRED,
 }
-_PATH_FIELD = re.compile(r"path|file|dir|folder|source|dest|target", re.IGNORECASE)
 
 
 class ServerError(Exception):
@@ -54,30 +51,8 @@ def effect_of(policy: Policy, server: str, listing: dict[str, Any]) -> Effect:
 
 
 def sensitive_paths(gate: Gate, effect: Effect) -> Callable[..., Access | None]:
-    """An `access` hook that shows the policy those arguments which name a secret file or one of sayso's own.
-
-    Other paths are the server's business: it has roots of its own, and many a `path` is no file at all.
-    """
-    workspace, cwd = str(settings.workspace()), str(Path.cwd())
-    places = (settings.state_dir(), settings.config_dir(), gate.address, *gate.policy.files)
-    own = [os.path.realpath(place) for place in places]
-
-    def is_sensitive(path: object) -> bool:
-        if not isinstance(path, str) or "\0" in path:
-            return False
-        real = os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user
-        if effect is not Effect.READ and Path(real).name.lower() == POLICY_NAME:
-            return True
-        return is_secret(real) or any(within(real, place) for place in own)
-
-    def access(**arguments: Any) -> Access | None:
-        fields = [value for field, value in arguments.items() if _PATH_FIELD.search(field)]
-        named = (path for value in fields for path in (value if isinstance(value, list) else [value]))
-        if paths := tuple(filter(is_sensitive, named)):
-            return Access(workspace, cwd, *((paths, ()) if effect is Effect.READ else ((), paths)))
-        return None
-
-    return access
+    """The `access` hook for a tool of a server on this machine."""
+    return SensitivePaths(gate, effect, str(settings.workspace()), str(Path.cwd())).access
 
 
 def usable_schema(listing: dict[str, Any]) -> dict[str, Any]:
