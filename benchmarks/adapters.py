@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -21,10 +22,15 @@ SHOP = Path(__file__).parent.parent / "tests/adapters/mcp/shop.py"
 
 
 def hooks(folder: Path) -> None:
+    """The line that `sayso hook install` writes, for a user with the default folders."""
+    subprocess.run([*SAYSO, "hook", "install", "claude"], stdout=subprocess.DEVNULL, check=True)
+    installed = json.loads((Path.home() / ".claude/settings.json").read_text())["hooks"]
+
     def hook(command: str, event: str = "PreToolUse"):
         call = {"hook_event_name": event, "session_id": "s", "cwd": str(folder), "tool_name": "Bash"}
         payload = json.dumps(call | {"tool_input": {"command": command}}).encode()
-        return partial(subprocess.run, [*SAYSO, "hook", "claude", "--wait", "0"], input=payload, cwd=folder, check=True)
+        line = shlex.split(installed[event][0]["hooks"][0]["command"])
+        return partial(subprocess.run, line, input=payload, cwd=folder, check=True)
 
     medians = interleaved(
         {
@@ -61,6 +67,9 @@ async def proxy(folder: Path) -> None:
 
 if __name__ == "__main__":
     with scratch() as folder:
+        for name in [name for name in os.environ if name.startswith(("SAYSO_", "XDG_", "CLAUDE_"))]:
+            del os.environ[name]
+        os.environ["HOME"] = str(folder / "home")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         subprocess.run(["git", "init", "-q", folder / "work"], check=True)

@@ -26,6 +26,7 @@ def main(argv: list[str]) -> int:
         return invoke("hook", app, argv if argv[:1] in (["install"], ["remove"]) else ["--help"])
     gc.disable()  # loading and unloading modules is most of a hook's time, and collecting their garbage a sixth of it
     try:
+        _load_msgspec()
         return _answer(argv[0], argv[1:])
     except BaseException as error:
         from sayso.records.errors import SaysoError
@@ -35,6 +36,16 @@ def main(argv: list[str]) -> int:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _load_msgspec() -> None:
+    """Without typing_extensions, which it would load for types that no record of ours has."""
+    hidden = sys.modules.setdefault("typing_extensions", None) is None  # type: ignore[arg-type]
+    try:
+        import msgspec  # noqa: F401
+    finally:
+        if hidden:
+            del sys.modules["typing_extensions"]
 
 
 def _answer(name: str, words: list[str]) -> int:
@@ -52,7 +63,7 @@ def _answer(name: str, words: list[str]) -> int:
     except ValueError:
         raise SetupError(f"--wait takes a number of seconds, not {options['--wait']!r}.") from None
     late = "The hook ran out of time, because the ledger is locked or out of reach, or the payload never came."
-    watchdog = threading.Timer(wait + _GRACE, lambda: os._exit(_refuse(f"{late} Nothing ran.")))
+    watchdog = threading.Timer(wait + _GRACE, lambda: os._exit(_refuse(late)))
     watchdog.daemon = True
     watchdog.start()
     try:

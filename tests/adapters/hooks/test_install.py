@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from sayso import settings
 from tests.needs import ROOT
 
 
@@ -64,6 +65,17 @@ def test_the_installed_line_ignores_a_package_in_the_workspace(claude):
     claude.sayso("hook", "install", "claude", "--wait", "0")
     (claude.work / "sayso.py").write_text("")
     assert "Pending" in claude.run(claude.line(), claude.shell("make")).refusal
+
+
+def test_the_installed_line_keeps_its_policy_in_another_environment(claude, monkeypatch, tmp_path):
+    monkeypatch.delenv("SAYSO_HOME")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    settings.private_dir(settings.config_dir())
+    settings.user_policy().write_text('[[rule]]\ncommand = "ls"\nverdict = "deny"\n')
+    claude.sayso("hook", "install", "claude")
+    monkeypatch.delenv("XDG_CONFIG_HOME")
+    assert "denied" in claude.run(claude.line(), claude.shell("ls")).refusal
 
 
 def test_the_guide_works(claude, person, policy):

@@ -54,9 +54,7 @@ class SettingsFile:
     def install(self, wait: int, options: Sequence[str] = ()) -> None:
         """Add the hooks, or renew them where they stand."""
         # -P keeps a `sayso` folder in the agent's workspace from being imported in our place.
-        command = [sys.executable, "-P", "-m", "sayso", "hook", self.host.name, *options]
-        if environ.get("SAYSO_HOME", "").strip():
-            command = ["env", f"SAYSO_HOME={settings.state_dir()}", *command]
+        command = ["env", *_folders(), sys.executable, "-P", "-m", "sayso", "hook", self.host.name, *options]
         self._put(self.host.before, _BEFORE, [*command, "--wait", str(wait)], wait + _MARGIN)
         for event in self.host.after:
             self._put(event, _AFTER, [*command, "--wait", "0"], _MARGIN)
@@ -104,3 +102,10 @@ class SettingsFile:
                 for group, old in others:
                     group["hooks"].remove(old)
                 self.data.setdefault("hooks", {}).setdefault(event, []).append({"matcher": ".*", "hooks": [hook]})
+
+
+def _folders() -> list[str]:
+    """Variables that keep the hook on this policy and ledger, in whatever environment its host is started."""
+    if environ.get("SAYSO_HOME", "").strip():
+        return [f"SAYSO_HOME={settings.state_dir()}"]
+    return [f"SAYSO_STATE_DIR={settings.state_dir()}", f"SAYSO_CONFIG_DIR={settings.config_dir()}"]
