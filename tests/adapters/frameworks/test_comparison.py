@@ -17,6 +17,7 @@ from tests.adapters.frameworks.apps import ALONE, WITH_SAYSO, Refused
 from tests.adapters.frameworks.scripts import Script, call
 
 PAY = call("pay", to="ACME", cents=5000)
+FORK = multiprocessing.get_context("fork")  # a new interpreter would take seconds to load the frameworks
 
 
 class World:
@@ -60,25 +61,43 @@ async def resume_twice(world):
     await app.click(shown)
 
 
+def in_processes(world, *lives):
+    """Run each life in a process of its own, all at once, and return their exit codes."""
+
+    async def live(life):
+        async with world.stack:
+            await life()
+
+    children = [FORK.Process(target=lambda life=life: asyncio.run(live(life)), daemon=True) for life in lives]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(120)
+    return [child.exitcode for child in children]
+
+
 async def eight_resumes_at_once(world):
-    arrived, everyone = [], asyncio.Event()
+    ready, arrivals = FORK.Barrier(8), world.folder / "arrivals"
+    arrivals.mkdir()
 
     def arrive():
-        arrived.append(None)
-        if len(arrived) >= 8:
-            everyone.set()
+        (arrivals / str(os.getpid())).touch()
 
     async def slow_bank():  # answers once each of the eight has either paid or given up
         arrive()
-        await everyone.wait()
+        while len(list(arrivals.iterdir())) < 8:
+            await asyncio.sleep(0.02)
 
-    async def click(worker):
+    async def click():
+        app = await world.worker(PAY, behind_payment=slow_bank)
+        shown = await app.shown()
+        ready.wait(120)
         with suppress(SaysoError):
-            await worker.click(shown)
+            await app.click(shown)
         arrive()
 
-    _, shown = await world.paused(PAY)
-    await asyncio.gather(*map(click, [await world.worker(PAY, behind_payment=slow_bank) for _ in range(8)]))
+    assert in_processes(world, lambda: world.paused(PAY)) == [0]
+    assert in_processes(world, *[click] * 8) == [0] * 8
 
 
 async def killed_behind_the_payment(world):
@@ -89,10 +108,7 @@ async def killed_behind_the_payment(world):
         app, shown = await world.paused(PAY, behind_payment=die)
         await app.click(shown)
 
-    child = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(first_life()), daemon=True)
-    child.start()
-    child.join(120)
-    assert child.exitcode == -signal.SIGKILL
+    assert in_processes(world, first_life) == [-signal.SIGKILL]
     app = await world.worker(PAY)
     app.pass_time(60)
     await app.retry()
@@ -151,7 +167,7 @@ async def double_click(world):
 ONCE, NEVER = ["ACME 5000"], []
 MISHAPS = {
     "The same pause is resumed twice": (resume_twice, ONCE),
-    "Eight workers resume it at once": (eight_resumes_at_once, ONCE),
+    "Eight processes resume it at once": (eight_resumes_at_once, ONCE),
     "`kill -9` just behind the payment, then a retry": (killed_behind_the_payment, ONCE),
     "The tool raises behind its payment, then a retry": (tool_raises_behind_the_payment, ONCE),
     "The recipient is changed in the stored state": (stored_arguments_are_changed, NEVER),
