@@ -375,7 +375,7 @@ class Walker:
 
 def _own_folders() -> dict[str, str]:
     """The variables whose values decide whether a command is refused outright."""
-    names = ("SAYSO_HOME", "SAYSO_DB", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
+    names = ("SAYSO_HOME", "SAYSO_STATE_DIR", "SAYSO_CONFIG_DIR", "SAYSO_DB", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
     return {"HOME": os.path.expanduser("~")} | {name: os.environ[name] for name in names if name in os.environ}
 
 
