@@ -95,6 +95,18 @@ def test_a_tracked_secret_asks_only_where_it_would_be_printed(bench, name):
     assert not wrong(bench, "git diff --cached\ngit status -v", asks)
 
 
+def test_a_search_for_names_cannot_guess_at_a_secret(past):
+    assert not wrong(past, "git grep -l KEY=C HEAD~2\ngit grep -q KEY=C HEAD~2\ngit grep -L KEY=C HEAD~2", asks)
+    assert not wrong(past, "git grep -l KEY=C\ngit grep -q KEY=C\ngit grep -L KEY=C HEAD~2 -- src", allowed)
+
+
+def test_a_secret_that_the_same_line_may_add_is_not_printed(past):
+    past.rules('[[rule]]\ncommand = "git add"\nverdict = "allow"')
+    assert allowed(past.command("git add -A && git diff --cached"))
+    past.write({"new/.env": "KEY=1\n"})
+    assert asks(past.command("git add -A && git diff --cached"))
+
+
 def test_a_secret_is_followed_through_a_rename(bench):
     bench.write({".env": "A=1\nB=2\nC=3\nD=4\nE=5\nK=6\n"})
     bench.commit()

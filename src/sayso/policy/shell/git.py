@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sayso.policy.findings import Unknown
 from sayso.policy.names import is_secret
-from sayso.policy.paths import within
+from sayso.policy.paths import secret_files, within
 from sayso.policy.shell.acting import judge_action
 from sayso.policy.shell.history import check_printed
 from sayso.policy.shell.options import Arguments, option_kinds, sort_arguments
@@ -154,6 +154,7 @@ def judge_git(words: list[str], step: Step) -> Names | None:
         if any(isinstance(pattern, Found) or not is_single(pattern) for pattern in patterns):
             given.doubt = "a pattern that is not known until it runs"
     prints = given.has(reading.prints) or (reading.prints == "*" and (given.has(_PATCHES) or not given.has(_SUMMARIES)))
+    prints |= name == "grep"  # whether a file matches tells what it holds, a guess at a time
     beyond = prints and _compares_folders(name, given, repository, step)
     _check_paths(name, given, step, prints=prints, beyond=beyond)
     if repository and (danger := repository.danger(step.view)):
@@ -218,6 +219,8 @@ def _check_history(
     unsure = not only_reads or _git_acted(step)
     if prints and unsure and (secrets := repository.tracked.secrets):
         step.exposes(f"can print the secret file {secrets[0]}, which git tracks", Risk.HIGH)
+    elif prints and _git_acted(step) and (secret := next(secret_files(repository.top), None)):
+        step.exposes(f"can print the secret file {os.path.relpath(secret, repository.top)}, if git adds it", Risk.HIGH)
     elif prints and step.view.hides_secrets and name in ("diff", "status"):
         _check_emptied(repository, step)
 

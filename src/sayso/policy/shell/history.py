@@ -59,6 +59,8 @@ def _questions(name: str, words: list[str], given: Arguments) -> list[list[str]]
         name == "show" and given.operands and all(map(_FILE_AT_A_REVISION.fullmatch, given.operands))
     ):
         return []  # each is named, and so has been checked
+    if name == "grep" and given.has("-q --quiet -L --files-without-match"):  # these would hide the names
+        return [["grep", "-lz", "--full-name", *(["--cached"] * given.has("--cached")), "-e", "", *given.operands]]
     if name == "grep":
         return [["grep", "-lz", "--full-name", *words]]
     if name == "status":
