@@ -1,4 +1,4 @@
-"""What a hook adds to a bare Python start, and what the MCP proxy adds to an allowed read."""
+"""What a hook adds to a bare Python start, the MCP proxy to an allowed read, and `wrap` to an approval."""
 
 import asyncio
 import json
@@ -16,6 +16,8 @@ from mcp import Client, StdioServerParameters
 
 from benchmarks.measure import duration, interleaved, scratch
 from sayso import settings
+from tests.adapters.frameworks.apps import ALONE, WITH_SAYSO, LangChainAlone
+from tests.adapters.frameworks.scripts import Script, call
 
 SAYSO = [sys.executable, "-P", "-m", "sayso"]
 SHOP = Path(__file__).parent.parent / "tests/adapters/mcp/shop.py"
@@ -27,8 +29,8 @@ def hooks(folder: Path) -> None:
     installed = json.loads((Path.home() / ".claude/settings.json").read_text())["hooks"]
 
     def hook(command: str, event: str = "PreToolUse"):
-        call = {"hook_event_name": event, "session_id": "s", "cwd": str(folder), "tool_name": "Bash"}
-        payload = json.dumps(call | {"tool_input": {"command": command}}).encode()
+        sent = {"hook_event_name": event, "session_id": "s", "cwd": str(folder), "tool_name": "Bash"}
+        payload = json.dumps(sent | {"tool_input": {"command": command}}).encode()
         line = shlex.split(installed[event][0]["hooks"][0]["command"])
         return partial(subprocess.run, line, input=payload, cwd=folder, check=True)
 
@@ -65,6 +67,37 @@ async def proxy(folder: Path) -> None:
             print(f"MCP proxy, an allowed read of {label}: {duration(gated - direct)} more than {duration(direct)}")
 
 
+async def framework(name: str, folder: Path, rounds: int = 30) -> None:
+    """The application of the comparison in docs/frameworks.md. Alone, a pause in a file is not synced to the disk."""
+    paid = []
+
+    async def pay(to: str, cents: int) -> str:
+        """Pay an invoice."""
+        paid.append(cents)
+        return "paid"
+
+    async def cycle(app) -> float:
+        if isinstance(app, LangChainAlone):
+            app.agent = app.agent.with_config(configurable={"thread_id": str(len(paid))})
+        start = time.perf_counter()
+        await app.start()
+        pausing = time.perf_counter() - start
+        shown, start = await app.shown(), time.perf_counter()
+        await app.click(shown)
+        return pausing + time.perf_counter() - start
+
+    async with AsyncExitStack() as stack:
+        apps = []
+        for kind in (ALONE[name], WITH_SAYSO[name]):
+            (home := folder / kind.__name__).mkdir()
+            apps.append(kind(home, Script(call("pay", to="ACME", cents=5000)), [pay], stack))
+            await apps[-1].open()
+        times = [[await cycle(app) for app in apps] for _ in range(rounds)]
+    assert len(paid) == 2 * rounds
+    alone, gated = map(statistics.median, zip(*times, strict=True))
+    print(f"{name}, start, pause, approve, resume and answer: {duration(gated)} with sayso, {duration(alone)} alone")
+
+
 if __name__ == "__main__":
     with scratch() as folder:
         for name in [name for name in os.environ if name.startswith(("SAYSO_", "XDG_", "CLAUDE_"))]:
@@ -79,3 +112,5 @@ if __name__ == "__main__":
         )
         hooks(folder / "work")
         asyncio.run(proxy(folder / "work"))
+        for name in ALONE:
+            asyncio.run(framework(name, folder))
