@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 
+import pexpect
 import pytest
 
 from sayso.policy import Policy
@@ -29,6 +31,19 @@ def test_a_pages_python_runs_as_one_script(page, tmp_path):
         [sys.executable, "example.py"], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
+
+
+def test_the_readmes_example_can_be_pasted_and_draws_a_box(tmp_path):
+    python = pexpect.spawn(sys.executable, ["-q"], cwd=tmp_path, encoding="utf-8", timeout=60)
+    with python:
+        for line in blocks(PAGES[0], "python")[0].splitlines():
+            python.expect([">>> ", r"\.\.\. "])
+            python.sendline(line)
+        python.expect("Approval needed")
+        python.expect("Approve")
+        time.sleep(1)  # keys that come too soon after the box decide nothing
+        python.sendline("y")
+        python.expect("Paid 5000 cents to ACME")
 
 
 @pytest.mark.parametrize("page", pages_with("toml"))
