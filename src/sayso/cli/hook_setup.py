@@ -9,6 +9,7 @@ from sayso.adapters.hooks.install import SettingsFile
 from sayso.cli import usage
 from sayso.cli.common import Db, PolicyFile, say
 from sayso.ledger import locate
+from sayso.policy import Policy
 from sayso.workspace import diffs
 
 
@@ -39,6 +40,8 @@ def install(
     policy: PolicyFile = None,
 ) -> None:
     """Add sayso's hooks to a host's settings, and show the change."""
+    if policy:
+        Policy.from_file(policy)  # raises now, rather than at each of the host's calls
     options = [*(["--db", str(locate(db))] if db else []), *(["--policy", str(policy.absolute())] if policy else [])]
     file = SettingsFile(HOSTS[host], settings)
     file.install(wait, options)

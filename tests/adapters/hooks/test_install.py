@@ -39,6 +39,11 @@ def test_a_dry_run_writes_nothing(claude):
     assert not claude.settings.exists()
 
 
+def test_a_missing_policy_is_not_installed(claude):
+    answer = claude.sayso("hook", "install", "claude", "--policy", "mistyped.toml")
+    assert answer.code == 1 and "mistyped.toml" in answer.err and not claude.settings.exists()
+
+
 def test_a_linked_settings_file_stays_a_link(claude, tmp_path):
     claude.settings.parent.mkdir(parents=True)
     claude.settings.symlink_to(tmp_path / "dotfile")
