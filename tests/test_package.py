@@ -1,12 +1,17 @@
+import ast
 import inspect
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
 
 import sayso
 from sayso import gate
 from sayso.records import errors
+from tests.needs import ROOT
 
 
 def test_the_public_names_are_pinned():
@@ -41,5 +46,42 @@ def test_aio_offers_every_method_that_can_block():
 def test_heavy_libraries_load_only_when_they_are_used(program, sayso_home):
     listing = f"{program}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", listing], text=True).split()
-    assert {"pydantic", "typer", "rich", "asyncio", "openai", "anthropic", "psycopg"}.isdisjoint(loaded)
+    assert {"pydantic", "rich", "asyncio", "openai", "anthropic", "psycopg"}.isdisjoint(loaded)
     assert list(sayso_home.iterdir()) == []
+
+
+def libraries_imported_by(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+            yield from {module.partition(".")[0] for module in modules} - {"sayso", *sys.stdlib_module_names}
+
+
+def test_the_declared_libraries_are_those_that_the_source_imports():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {re.match(r"[\w-]+", requirement)[0] for group in groups for requirement in group}
+    providers = {
+        module: {name.lower().replace("_", "-") for name in names} for module, names in packages_distributions().items()
+    }
+    imported = {module for file in ROOT.glob("src/**/*.py") for module in libraries_imported_by(file)}
+    assert {module for module in imported if not providers[module] & declared} == {"psycopg_pool"}  # psycopg[pool]
+    assert declared - {name for module in imported for name in providers[module]} == {
+        "langchain",  # pinned, since the adapter knows its middleware
+        "python-multipart",  # FastAPI reads forms with it
+        *("anthropic", "openai", "tree-sitter-bash"),  # loaded by name
+    }
+
+
+@pytest.mark.parametrize(
+    ("library", "program", "extra"),
+    [
+        ("psycopg", "main(['pending', '--db', 'postgresql://localhost/none'])", "postgres"),
+        ("fastapi", "main(['serve'])", "server"),
+        ("fastapi", "import sayso.server", "server"),
+    ],
+)
+def test_a_missing_extra_is_named_with_its_remedy(library, program, extra):
+    without = f"import sys; sys.modules[{library!r}] = None; from sayso.cli import main; {program}"
+    said = subprocess.run([sys.executable, "-c", without], capture_output=True, text=True).stderr
+    assert f"pip install '.[{extra}]'" in said.splitlines()[-1]

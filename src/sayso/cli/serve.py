@@ -19,7 +19,7 @@ from sayso.cli.wiring import equipped
 from sayso.gate import Gate
 from sayso.ledger.people import People
 from sayso.records import Request
-from sayso.records.errors import SetupError, UnknownTool
+from sayso.records.errors import SetupError, UnknownTool, needs_extra
 
 if TYPE_CHECKING:
     from sayso.agent import Agent
@@ -36,14 +36,9 @@ def serve(
     app: App = None,
 ) -> None:
     """Serve the web inbox and the HTTP API. If --app is an Agent, also resume its runs as they are decided."""
-    try:
+    with needs_extra("server", "The server"):
         from sayso.server import create_app, hosting, notifying
         from sayso.server.notify import channels_from_environment
-    except ModuleNotFoundError as error:
-        raise SetupError(
-            f"The server needs sayso's `server` extra ({error.name} is missing). In sayso's folder, run: "
-            "pip install '.[server]'"
-        ) from None
     if url is None and host in ("0.0.0.0", "::", ""):
         raise usage.BadParameter("To listen on every address, also say with --url where people reach the server.")
     gate, channels = open_gate(db, policy, app), channels_from_environment()

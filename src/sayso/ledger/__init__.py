@@ -15,7 +15,7 @@ from sayso.ledger.lists import Lists
 from sayso.ledger.migrate import migrate
 from sayso.ledger.requests import Requests, Step
 from sayso.ledger.wakeups import Wakeups
-from sayso.records.errors import LedgerError, SetupError
+from sayso.records.errors import LedgerError, SetupError, needs_extra
 
 __all__ = ["Database", "Ledger", "Step", "locate"]
 
@@ -82,8 +82,6 @@ def _connect(address: str | Path, clock: Callable[[], float] | None) -> Database
         from sayso.ledger.sqlite import Sqlite
 
         return Sqlite(address, clock)
-    try:
+    with needs_extra("postgres", "A PostgreSQL ledger"):
         from sayso.ledger.postgres import Postgres
-    except ModuleNotFoundError:
-        raise SetupError("A PostgreSQL ledger needs sayso's `postgres` extra: pip install '.[postgres]'.") from None
     return Postgres(address, clock)

@@ -1,8 +1,11 @@
 """Every refusal. A message says what happened, whether anything ran, and what to do."""
 
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from sayso.records.requests import Request
 
 
@@ -12,6 +15,22 @@ class SaysoError(Exception):
 
 class SetupError(SaysoError):
     """A setting, a tool's definition or the installation is wrong."""
+
+
+class MissingExtra(SetupError, ImportError):
+    """sayso was installed without the libraries of an optional part."""
+
+
+@contextmanager
+def needs_extra(name: str, user: str) -> "Iterator[None]":
+    """Around the imports of an optional part: a missing library becomes an error that names the extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"{user} needs sayso's `{name}` extra ({error.name} is missing). In sayso's folder, run "
+            f"`pip install '.[{name}]'`, or the same with `pipx install --force` or `uv tool install`."
+        ) from None
 
 
 class PolicyError(SetupError):
