@@ -11,7 +11,7 @@ from functools import cached_property
 import pexpect
 import pyte
 
-PATIENCE = 60
+from tests.waits import PATIENCE
 
 
 class Tty:

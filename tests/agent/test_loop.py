@@ -8,8 +8,9 @@ from sayso.agent import events
 from sayso.records.errors import InvalidInput, SetupError
 from sayso.records.messages import ModelMessage, ToolCall, Usage
 from sayso.testing import call, isolated
-from tests.agent.world import Person, echo, pay, results, until
+from tests.agent.world import Person, echo, pay, results
 from tests.providers import KINDS, Provider
+from tests.waits import until
 
 
 async def test_three_calls_approved_one_at_a_time_across_restarts_each_run_once(stored, ana):

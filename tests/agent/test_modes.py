@@ -7,7 +7,8 @@ from sayso.agent.events import PlanProgress
 from sayso.records.errors import Conflict, SetupError
 from sayso.records.messages import ToolCall
 from sayso.testing import ScriptedModel, call
-from tests.agent.world import Person, echo, pay, plan, results, until
+from tests.agent.world import Person, echo, pay, plan, results
+from tests.waits import until
 
 WRITE_A, WRITE_B = call("write", name="a"), call("write", name="b")
 

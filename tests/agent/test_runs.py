@@ -13,7 +13,8 @@ from sayso.ledger.runs import Runs
 from sayso.records.errors import InProgress
 from sayso.testing import call, isolated
 from tests.agent.process import agent_of
-from tests.agent.world import Person, echo, pay, until
+from tests.agent.world import Person, echo, pay
+from tests.waits import until
 
 
 def killed(world, story, ana):

@@ -5,7 +5,8 @@ from sayso import Reconciled
 from sayso.ledger.runs import Runs
 from sayso.records.runs import RunState
 from sayso.testing import call, isolated
-from tests.agent.world import Person, echo, pay, until
+from tests.agent.world import Person, echo, pay
+from tests.waits import until
 
 
 def due(agent):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import time
 from pathlib import Path
 
 from sayso import Agent, Gate, ToolFailed
@@ -144,11 +143,3 @@ class Person:
 
     def saw(self, kind=CallFinished):
         return [event for event in self.events if isinstance(event, kind)]
-
-
-async def until(condition):
-    end = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < end, "it never happened"
-        await asyncio.sleep(0.005)
-    return value

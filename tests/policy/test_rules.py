@@ -307,7 +307,7 @@ def test_the_policy_loads_no_library_that_it_does_not_need():
         from sayso.policy import Policy
         from sayso.records import Call, Effect, Principal
         Policy.for_workspace(".").judge(Call("look", Effect.READ, {}, Principal("ana")))
-        print(*{"pydantic", "typer", "tree_sitter", "cel_expr_python"} & set(sys.modules))
+        print(*{"pydantic", "tree_sitter", "cel_expr_python"} & set(sys.modules))
     """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 

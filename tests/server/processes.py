@@ -5,20 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.needs import ROOT
 from tests.postgres import free_port
-
-
-def eventually(condition, seconds=60):
-    """What `condition` gives, once that is true."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
-    return result
+from tests.waits import eventually
 
 
 class Process:

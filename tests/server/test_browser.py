@@ -11,7 +11,7 @@ from sayso import Preview, Principal, settings
 from sayso.gate import Tool
 from sayso.records import Alternative, Change, Origin
 from tests.server.payments import AGENT, Payments, SlowProvider
-from tests.server.processes import eventually
+from tests.waits import eventually
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}
 MARKUP = "\"'></textarea></pre><img/src=x/onerror=alert(1)>"

@@ -12,8 +12,8 @@ from sayso.ledger.outbox import Outbox
 from sayso.records.errors import SetupError
 from sayso.server import Apprise, Webhook, notifying
 from sayso.testing import isolated
-from tests.server.processes import eventually
 from tests.server.receiver import SECRET, Receiver
+from tests.waits import eventually
 
 INBOX = "https://sayso.test"
 MAIL = Tool.external("send_mail", "send")

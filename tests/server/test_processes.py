@@ -18,8 +18,8 @@ from sayso.cli import main
 from sayso.gate import Gate, Tool
 from sayso.ledger.people import People
 from tests.server.payments import AGENT, GATE, Payments, SlowProvider
-from tests.server.processes import eventually
 from tests.server.receiver import SECRET, Receiver
+from tests.waits import eventually
 
 SIGNERS = [Principal(name, {"finance"}) for name in ("bo", "cy")]
 
