@@ -1,4 +1,4 @@
-"""Folders, limits and trust: all that sayso reads from its environment."""
+"""Folders, limits and trust."""
 
 import hashlib
 import os

@@ -1,7 +1,4 @@
-"""A command is a function whose annotations describe its options, and optparse reads the words.
-
-Typer does the same, but loads pydantic to do it, which alone takes longer than `sayso pending` may.
-"""
+"""A command is a function whose annotations describe its options, and optparse reads the words."""
 
 import math
 import optparse

@@ -8,6 +8,7 @@ from sayso.cli import usage
 from sayso.cli.common import OWN_AGENTS, ExitCode, Shared, again, print_json, say, warn
 from sayso.records import Principal, Request, State
 from sayso.records.runs import Run, RunState
+from sayso.records.text import short
 
 _ADVICE = {
     State.PENDING: "In place of approve: show, reject, skip or edit.",
@@ -63,7 +64,7 @@ def next_step(request: Request, shared: Shared) -> str:
         if request.receipt and not request.closing:
             return ""  # the run itself executed it, and so has moved on
         needs_code = "" if app or is_ours(request) else " --app MODULE:NAME"
-        return f"To carry on: sayso resume {request.origin.run[:8]}{options}{needs_code}"
+        return f"To carry on: sayso resume {short(request.origin.run)}{options}{needs_code}"
     if request.state is State.APPROVED:
         if app or request.workspace:
             return f"To run it: sayso resume {request.short_id}{options}"

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from sayso.records.calls import Origin, Principal, Record
 from sayso.records.effects import Risk
 from sayso.records.reviews import Review
+from sayso.records.text import short
 from sayso.records.verdicts import Verdict
 
 
@@ -108,7 +109,7 @@ class Request(Record, frozen=True, kw_only=True):
 
     @property
     def short_id(self) -> str:
-        return self.id[:8]
+        return short(self.id)
 
     def is_for(self, person: Principal) -> bool:
         """Whether `person` may see it: its owner, or one who may decide."""
@@ -144,7 +145,7 @@ class Request(Record, frozen=True, kw_only=True):
                     f"expired at {time.strftime('%H:%M on %Y-%m-%d', time.localtime(self.deadline))} and did not run"
                 )
             case State.SUPERSEDED:
-                story = f"was replaced with request {(self.successor or '')[:8]}{by} and did not run"
+                story = f"was replaced with request {short(self.successor or '')}{by} and did not run"
             case _:
                 story = f"was {self.state}{by} and did not run"
         cause = (self.receipt and self.receipt.error) or closing.reason

@@ -6,6 +6,7 @@ from typing import Any
 from sayso.records.calls import Origin, Principal, Record
 from sayso.records.messages import Usage
 from sayso.records.requests import Request
+from sayso.records.text import short
 
 
 class RunState(StrEnum):
@@ -42,7 +43,7 @@ class Run(Record, frozen=True, kw_only=True):
 
     @property
     def short_id(self) -> str:
-        return self.id[:8]
+        return short(self.id)
 
     def origin(self, *agents: str) -> Origin:
         """For a call of this run, so that a decision on it wakes the run."""

@@ -1,4 +1,4 @@
-"""Untrusted text, made safe to look at."""
+"""Text for people, in the forms that every room needs."""
 
 import re
 
@@ -12,3 +12,12 @@ _HIDDEN = (
 def visible(text: str) -> str:
     """Spell out control characters, escape codes and direction overrides. Line feeds and tabs stay."""
     return re.sub(_HIDDEN, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short(id: str) -> str:
+    """As much of an id as people see and type."""
+    return id[:8]

@@ -13,9 +13,9 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from sayso.records import Change, Effect, Request, Risk, State
-from sayso.records.text import visible
+from sayso.records.text import count, short, visible
 from sayso.terminal.frame import Frame, Row
-from sayso.terminal.words import as_text, count, one_line, span
+from sayso.terminal.words import as_text, one_line, span
 
 CUT = 120  # characters of a `write` tool's value that the box shows
 _ONE_ROW = 60  # characters of a list or an object that are shown on one row
@@ -89,7 +89,7 @@ class Box:
         elif request.replaces:
             yield (
                 "Again",
-                Text(f"Things have changed since {request.replaces[:8]} was shown, so it did not run.", "cyan"),
+                Text(f"Things have changed since {short(request.replaces)} was shown, so it did not run.", "cyan"),
             )
         if request.state is not State.PENDING:
             yield "Outcome", Text(one_line(request.outcome), "bold")

@@ -19,14 +19,14 @@ from sayso.ledger.runs import Runs, check_agent
 from sayso.records import Principal, State
 from sayso.records.errors import InvalidInput, SaysoError, Stopped, Unavailable
 from sayso.records.runs import Run, RunState
-from sayso.records.text import visible
+from sayso.records.text import count, visible
 from sayso.terminal.chat import HELP
 from sayso.terminal.coder import Coder
 from sayso.terminal.device import Interrupted, Terminal, interruptible
 from sayso.terminal.screen import RunScreen
 from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.undo import undo
-from sayso.terminal.words import count, event_row, one_line, rule_row, table
+from sayso.terminal.words import event_row, one_line, rule_row, table
 
 _EVENTS = 20
 _HITS = 8

@@ -18,9 +18,10 @@ from rich.text import Text
 from sayso.agent import events
 from sayso.records import Principal, Request, State
 from sayso.records.runs import Run
+from sayso.records.text import count
 from sayso.terminal.device import Interrupted, Terminal, interruptible
 from sayso.terminal.markdown import MarkdownStream
-from sayso.terminal.words import count, gist, one_line
+from sayso.terminal.words import gist, one_line
 
 if TYPE_CHECKING:
     from sayso.gate import Gate

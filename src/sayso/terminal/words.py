@@ -9,7 +9,7 @@ import msgspec
 from sayso.policy.rules import Rule
 from sayso.records import Event, Request
 from sayso.records.errors import InvalidInput
-from sayso.records.text import visible
+from sayso.records.text import short, visible
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 _BOOKKEEPING = ("arguments", "policy", "claim", "os_user", "conversation")  # of an event: left to the JSON form
@@ -25,10 +25,6 @@ def span(seconds: float) -> str:
 
 def moment(at: float) -> str:
     return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def as_text(value: Any) -> str:
@@ -84,7 +80,7 @@ def event_row(event: Event) -> tuple[str, ...]:
         if value and name not in unsaid:
             text = ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
             notes.append(f"{name}: {one_line(text, 72)}")
-    request = (event.request or "-")[:8]
+    request = short(event.request or "-")
     return moment(event.at), event.kind, event.actor or "sayso", request, event.tool or "-", "; ".join(notes)
 
 

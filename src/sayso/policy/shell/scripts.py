@@ -9,11 +9,8 @@ _BRACKETS = r"\[\^?+\]?+(?:\[:[a-z]+:\]|(?!\[[:.=])[^\]\n])*+\]"
 _SED_GAP = re.compile(r"[ \t\n;]*")
 _SED_LINE = re.compile(r"[0-9]+(?:~[0-9]+)?|[+~][0-9]+|\$")
 # A label ends at a semicolon or a blank in GNU sed, and text at the end of the line in every sed.
-_SED_HARMLESS = re.compile(
-    r"""[{}] | [pPdDgGhHnNxzF=](?=[ \t]*(?:[\n;}]|\Z)) | [qQl][ \t]*[0-9]*(?=[ \t]*(?:[\n;}]|\Z))
-    | [:btT][ \t]*\w*(?=[ \t]*(?:[\n;}]|\Z)) | \#[^\n]* | [aic](?:\\\n)?[^\n]*(?<!\\)(?=\n|\Z)""",
-    re.VERBOSE | re.ASCII,
-)
+_SED_HARMLESS = r"""(?ax) [{}] | [pPdDgGhHnNxzF=](?=[ \t]*(?:[\n;}]|\Z)) | [qQl][ \t]*[0-9]*(?=[ \t]*(?:[\n;}]|\Z))
+    | [:btT][ \t]*\w*(?=[ \t]*(?:[\n;}]|\Z)) | \#[^\n]* | [aic](?:\\\n)?[^\n]*(?<!\\)(?=\n|\Z)"""
 _SED_FLAGS = re.compile(r"[gpiImM0-9 \t]*")
 _SED_FILE = re.compile(r"([rRwW])[ \t]*([^\n]+)")
 
@@ -30,7 +27,7 @@ def sed(script: str, step: Step) -> None:
             if at <= len(script) and script[at : at + 1] in "\n;}ew":
                 at = _skip(_SED_GAP, script, at)
                 continue
-        elif found := _SED_FILE.match(script, at) or _SED_HARMLESS.match(script, at):
+        elif found := _SED_FILE.match(script, at) or re.compile(_SED_HARMLESS).match(script, at):
             if found.re is _SED_FILE:
                 (step.read if command in "rR" else step.overwrite)(found[2])
             at = _skip(_SED_GAP, script, found.end())
@@ -67,7 +64,7 @@ def _sed_delimited(script: str, at: int, delimiter: str, *, regex: bool) -> int:
 
 
 # Looked for in strings and patterns too, since telling a pattern from a division takes awk's whole grammar.
-_AWK_ESCAPES = re.compile(r"system\s*\(|ARGV|ARGC|SYMTAB|PROCINFO|extension|@\s*[A-Za-z_]|\\\r?\n")
+_AWK_ESCAPES = r"system\s*\(|ARGV|ARGC|SYMTAB|PROCINFO|extension|@\s*[A-Za-z_]|\\\r?\n"
 _AWK_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\|\||>=|(?<=[\w")\]])\n|[^\w\s]')
 
 
@@ -75,7 +72,7 @@ def awk(script: str, step: Step) -> None:
     if "ENVIRON" in script:
         step.exposes("reads the environment", Risk.HIGH)
     # getline reads the next line of input, unless a < or a | gives it another source.
-    if found := _AWK_ESCAPES.search(script) or (re.search("[<|]", script) and re.search("getline", script)):
+    if found := re.search(_AWK_ESCAPES, script) or (re.search("[<|]", script) and re.search("getline", script)):
         step.hazard(
             f"runs an awk script that uses {shown(found[0].rstrip('( '))}, and so can open files or run commands"
         )
