@@ -1,9 +1,12 @@
 """A real gate and workspace on a scratch folder, with a person who approves."""
 
 import os
+import sqlite3
 import stat
 import subprocess
+import sys
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sayso.gate import Gate
@@ -95,3 +98,21 @@ def eventually(condition):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
+
+
+@contextmanager
+def database_server(file, journal):
+    """Another process, which keeps a database open and writes a row at each end of the block."""
+    code = (
+        "import sqlite3, sys; db = sqlite3.connect(sys.argv[1], isolation_level=None);"
+        f"db.executescript('''pragma journal_mode = {journal}; create table t (x); insert into t values ('first')''');"
+        "print(flush=True); sys.stdin.read(); db.execute('''insert into t values ('last')'''); db.close()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, file], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        yield
+
+
+def rows(file):
+    with closing(sqlite3.connect(file)) as db:
+        return [value for (value,) in db.execute("select x from t")]

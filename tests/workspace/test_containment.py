@@ -249,3 +249,13 @@ def test_a_secret_that_a_person_lets_it_read_is_not_hidden(sandboxed, repository
     request = sandboxed.command("cat .env")
     assert request.state == "pending"
     assert sandboxed.approve(request).result == "exit status 0\nKEY=hunter2"
+
+
+def test_no_device_node_of_the_host_is_its_own_to_change(inside):
+    """A chmod would reach the host through any node that the two share."""
+    nodes = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+    mine = {f"{s.st_dev}:{s.st_ino}" for s in map(os.stat, nodes) if s.st_uid == os.getuid()}
+    seen = inside(f"stat -Lc %d:%i {' '.join(nodes)} /dev/stdin /proc/1/fd/0 2>/dev/null").split()
+    assert len(seen) > len(nodes)
+    assert not mine.intersection(seen)
+    assert inside("echo lost > /dev/null; cat /dev/null -; head -c 2 /dev/urandom | wc -c") == "2\n"

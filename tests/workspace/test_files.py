@@ -171,3 +171,15 @@ def test_git_accepts_each_diff_and_arrives_at_the_new_text(tmp_path, length):
         subprocess.run(["git", "apply", "-p0"], input=change.diff.encode(), cwd=tmp_path, env=environment, check=True)
         assert (tmp_path / "a").read_bytes() == after
         assert change.diff.count("\n") < 200
+
+
+def test_a_file_that_is_not_utf8_says_so_and_is_not_garbled(desk):
+    (desk.root / "a").write_bytes(b"caf\xe9 x\n")
+    assert desk.unasked("read_file", path="a").result.startswith("caf\ufffd x\n[This file is not UTF-8")
+    for tool, arguments in [
+        ("edit_file", {"old": "x", "new": "thé"}),
+        ("edit_file", {"old": "caf\ufffd", "new": "tea"}),
+        ("write_file", {"content": "caf\ufffd y\n"}),
+    ]:
+        with pytest.raises(InvalidInput, match="not UTF-8"):
+            desk.propose(tool, path="a", **arguments)

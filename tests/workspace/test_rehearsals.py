@@ -8,10 +8,11 @@ import sys
 import pytest
 
 from sayso.records.errors import ApprovalPending, StillRehearsing, Superseded
+from sayso.workspace import exit_status
 from sayso.workspace.changes.writer import Writer
 from sayso.workspace.rehearsals import Difference
 from tests.needs import ROOT
-from tests.workspace.desk import ANA, CHAT, Desk, lines, picture, warnings
+from tests.workspace.desk import ANA, CHAT, Desk, database_server, lines, picture, rows, warnings
 
 pytestmark = pytest.mark.usefixtures("sandboxed")
 
@@ -286,3 +287,74 @@ def test_a_failure_while_applying_is_rolled_back(desk, monkeypatch):
     receipt = desk.approve(request)
     assert receipt.state == "failed" and "link: No space left" in receipt.error
     assert picture(desk.root) == first
+
+
+MIGRATION = f"""{sys.executable} -c "import sqlite3; db = sqlite3.connect('app.db')
+db.execute('create table added (x)'); db.close()" """
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_database_is_not_replaced_under_the_server_that_has_it_open(desk, journal, allowed):
+    with database_server(desk.root / "app.db", journal):
+        if allowed:
+            desk.waive()
+            told = desk.unasked("execute_command", command=MIGRATION).result
+        else:
+            request = desk.command(MIGRATION)
+            assert "another program has app.db" in warnings(request)
+            told = desk.approve(request).result
+        assert "real=true" in told
+        assert exit_status(told) != 0
+    assert rows(desk.root / "app.db") == ["first", "last"]
+
+
+def test_a_file_opened_while_the_box_waits_is_not_replaced(desk):
+    desk.shell("echo one > log")
+    request = desk.command("echo two >> log")
+    with (desk.root / "log").open("a"), pytest.raises(Superseded):
+        desk.approve(request)
+
+
+def test_an_open_file_may_be_deleted_or_touched_and_one_that_is_only_read_may_change(desk):
+    desk.shell("echo one | tee gone touched read")
+    with (desk.root / "gone").open("a"), (desk.root / "touched").open("a"), (desk.root / "read").open():
+        assert desk.run("rm gone; touch touched; echo two > read") == "exit status 0"
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("git branch -qD side", [("deleted", "git: branch side", False)]),
+        ("git commit -q --allow-empty -m next", [("changed", "git: branch main", False)]),
+        ("git branch -q other; git pack-refs --all", [("created", "git: branch other", False)]),
+    ],
+)
+@pytest.mark.parametrize("packed", [False, True])
+def test_branches_read_the_same_whether_or_not_git_has_packed_them(desk, repository, packed, command, shown):
+    desk.shell("git branch side" + "; git pack-refs --all" * packed)
+    assert lines(desk.command(command)) == shown
+
+
+@pytest.mark.parametrize(
+    ("command", "dropped", "lost"),
+    [("drop stash@{1}", ["older"], True), ("clear", ["older", "newer"], True), ("pop", ["newer"], False)],
+)
+def test_a_stash_that_goes_is_named(desk, repository, command, dropped, lost):
+    desk.shell("git stash -qm older; echo 3 > src/clean.py; git stash -qm newer")
+    changes = [c for c in desk.command(f"git stash {command}").review.preview.changes if "git" in c.path]
+    assert [(c.kind, c.note, c.lost) for c in changes] == [("deleted", f"On main: {name}", lost) for name in dropped]
+
+
+def test_without_its_objects_git_brings_nothing_back(desk, repository):
+    assert all(lost for _, _, lost in lines(desk.command("rm -rf .git/objects/* src/clean.py")))
+
+
+def test_tracked_work_in_a_folder_named_like_packages_can_be_lost(desk, repository):
+    desk.shell("mkdir venv; echo 1 > venv/a.py; git add venv; git commit -qm venv; echo 2 > venv/a.py; touch venv/b")
+    assert lines(desk.command("rm venv/*")) == [("deleted", "venv/a.py", True), ("deleted", "venv/b", False)]
+
+
+def test_a_move_over_another_file_loses_only_that_one(desk):
+    desk.shell("echo one > a; echo two > b")
+    assert lines(desk.command("mv a b")) == [("changed", "b", True), ("deleted", "a", False)]

@@ -10,7 +10,7 @@ import pytest
 from sayso.records import Origin, ToolFailed
 from sayso.records.errors import InvalidInput, Superseded
 from sayso.workspace.changes import store
-from tests.workspace.desk import Desk, lines, picture, warnings
+from tests.workspace.desk import Desk, database_server, lines, picture, rows, warnings
 
 
 def in_turn(run):
@@ -182,7 +182,7 @@ def test_the_model_is_told_once_even_of_an_undo_made_elsewhere(desk):
     with Desk(desk.root) as other:
         other.undo(origin=Origin())
     assert desk.workspace.undo.news("another chat") == ""
-    assert "Took back `write_file a`, restoring a." in desk.workspace.undo.news("chat")
+    assert "Took back `write_file a`, removing a." in desk.workspace.undo.news("chat")
     assert desk.workspace.undo.news("chat") == ""
 
 
@@ -219,3 +219,27 @@ def test_the_command_pauses_with_no_terminal_and_restores_with_yes(desk):
     assert paused.returncode == 3 and "sayso approve" in paused.stdout and (desk.root / "a").exists()
     done = sayso("--yes")
     assert done.returncode == 0 and "Took back" in done.stdout and not (desk.root / "a").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whether a file is open")
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+def test_a_database_that_a_server_has_open_is_left_alone(desk, journal):
+    with database_server(desk.root / "app.db", journal):
+        code = "import sqlite3; sqlite3.connect('app.db').execute('create table added (x)')"
+        desk.run(f'{sys.executable} -c "{code}"', real=True)
+        assert "Open in another program, and left alone: app.db" in desk.undo()
+    assert rows(desk.root / "app.db") == ["first", "last"]
+
+
+def test_an_old_log_is_not_put_back_beside_a_newer_database(desk):
+    desk.shell("echo 1 > app.db; echo 1 > app.db-wal")
+    desk.run("echo 2 > app.db; rm app.db-wal")
+    desk.shell("echo 3 > app.db")
+    desk.undo()
+    assert list(picture(desk.root)) == ["app.db"]
+
+
+def test_the_result_tells_restored_files_from_removed_ones(desk):
+    desk.shell("touch old")
+    desk.run("rm old; touch new")
+    assert desk.undo() == "Took back `rm old; touch new`, restoring old and removing new."

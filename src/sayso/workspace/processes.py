@@ -64,7 +64,9 @@ class Output:
 class Process:
     """A started command. Whoever starts one calls `wait`, which also ends all that the command left running."""
 
-    def __init__(self, job: Job, *, sandbox: Sequence[str] = (), pass_fds: Sequence[int] = ()) -> None:
+    def __init__(
+        self, job: Job, *, sandbox: Sequence[str] = (), pass_fds: Sequence[int] = (), null: str = os.devnull
+    ) -> None:
         self.job = job
         command, cwd = job.command, job.cwd
         self.output = Output()
@@ -82,7 +84,7 @@ class Process:
                 self._child = subprocess.Popen(
                     [*sandbox, shutil.which("bash") or "/bin/sh", "-c", command],
                     cwd=cwd, env=environment, pass_fds=pass_fds, start_new_session=True,
-                    stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                    stdin=stack.enter_context(open(null, "rb")), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                 )  # fmt: skip
             except (OSError, ValueError) as error:
                 raise ToolFailed(f"The command did not start: {error}.") from error

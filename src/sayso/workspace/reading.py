@@ -11,6 +11,7 @@ from annotated_types import Ge
 
 from sayso.gate import ToolContext
 from sayso.records import Access, ToolFailed
+from sayso.workspace.text import UNDECODED, is_utf8
 
 _MOST_CHARACTERS = 100_000
 _MOST_NAMES = 1000
@@ -68,7 +69,10 @@ class Reading:
                 number += piece.endswith(b"\n")
         if not kept:
             return "[The file is empty.]" if start == 1 else f"[The file ends before line {start}.]"
-        return b"".join(kept).decode("utf-8-sig", "replace").replace("\r\n", "\n") + rest
+        content = b"".join(kept)
+        if len(kept[0]) < _MOST_CHARACTERS and not is_utf8(content):  # a cut line may end within a character
+            rest += f"[This file is not UTF-8. {UNDECODED} stands for bytes that edit_file keeps, but cannot match.]"
+        return content.decode("utf-8-sig", "replace").replace("\r\n", "\n") + rest
 
     def list_dir(self, path: str = ".") -> str:
         """List a folder. A folder's name ends in / and a link's in @."""

@@ -11,6 +11,7 @@ from sayso.policy.names import runs_by_itself
 from sayso.policy.paths import POLICY_NAME
 from sayso.records import Preview, ToolFailed
 from sayso.workspace.changes.account import Account, named
+from sayso.workspace.changes.busy import in_use
 from sayso.workspace.changes.journal import BUDGET, Journal, new_heading, uncovered
 from sayso.workspace.changes.kinds import Part, controls_git, part_of
 from sayso.workspace.changes.store import Heading
@@ -22,6 +23,7 @@ from sayso.workspace.sandbox import Outcome, Sandbox
 from sayso.workspace.sandbox.overlay import Difference
 
 _ATTEMPTS = 3
+_NOT_APPLIED = 125  # an exit status, since 0 would tell a script that its changes were made
 _UNFAITHFUL = "This is not what a real run would do."
 _GO_REAL = "If that matters, call it again with real=true."
 
@@ -65,7 +67,7 @@ class Rehearsals:
                 return True
             entries = self._store.entries(id)
             missing = any(entry.after and entry.after.digest and not self._store.has(entry.after) for entry in entries)
-            return missing or self._journal.is_stale(entries)
+            return missing or self._journal.is_stale(entries) or bool(in_use(self._root, entries))
 
     def apply(self, id: str, ctx: ToolContext) -> str:
         with self._journal.locked():
@@ -99,6 +101,9 @@ class Rehearsals:
                     return self._keep(job, outcome, [])
                 difference = Difference(self._root, outcome.upper)
                 entries = self._saved(difference, outcome.upper)
+                if busy := in_use(self._root, entries):
+                    cause = f"set aside, since another program has {named(busy)} open and only a real run can share it"
+                    return self._keep(job, replace(outcome, stopped=cause), [])
                 if not difference.disturbed_since(started):
                     if difference.hard_linked:
                         wall = f"Hard links become separate files: {named(difference.hard_linked)}."
@@ -118,7 +123,8 @@ class Rehearsals:
     def _keep(self, job: Job, outcome: Outcome, entries: list[Entry]) -> _Rehearsed:
         notes = [f"It ran in a sandbox. {_UNFAITHFUL} {' '.join(outcome.walls)} {_GO_REAL}"] if outcome.walls else []
         if outcome.stopped:
-            notes.insert(0, "It ran in a sandbox and did not finish, so none of its changes were applied.")
+            outcome = replace(outcome, status=outcome.status or _NOT_APPLIED)
+            notes.insert(0, f"It ran in a sandbox, and none of its changes were applied. {_GO_REAL}")
         told = result(outcome.status, outcome.output, outcome.stopped, [*notes, *outcome.notes])
         heading = self._store.put(replace(new_heading(job.command), result=told), "rehearsed", entries)
         return _Rehearsed(heading, outcome, entries)

@@ -6,9 +6,17 @@ from collections import defaultdict, deque
 
 from sayso.records import ToolFailed
 
+UNDECODED = "\ufffd"
 
-def rewritten(before: bytes, content: str) -> bytes:
+
+def is_utf8(content: bytes) -> bool:
+    return content.decode(errors="replace").encode() == content
+
+
+def rewritten(before: bytes, content: str, *, path: str) -> bytes:
     """A whole new text, in the style of the file that it replaces."""
+    if UNDECODED in content and not is_utf8(before):
+        raise ToolFailed(f"{path} is not UTF-8, and each {UNDECODED} would destroy a character. Use edit_file.")
     mark = BOM_UTF8 if before.startswith(BOM_UTF8) else b""
     new = content.encode()
     return mark + _styled(new.removeprefix(mark), before.removeprefix(mark), _usual_ending(before))
@@ -19,6 +27,8 @@ def edited(before: bytes, old: str, new: str, *, everywhere: bool, path: str) ->
         raise ToolFailed("`old` is empty. Give the text to replace, or use write_file for a whole file.")
     if b"\0" in before:
         raise ToolFailed(f"{path} is binary or UTF-16, and only UTF-8 text can be edited.")
+    if not (old + new).isascii() and not is_utf8(before):
+        raise ToolFailed(f"{path} is not UTF-8, so `old` and `new` must be plain ASCII, or it would mix two encodings.")
     lines = re.split(rb"\r?\n", old.encode())
     pattern = re.compile(rb"\r?\n".join(map(re.escape, lines)))
     replacement = new.encode().replace(b"\r\n", b"\n") if "\r\n" in old else new.encode()

@@ -12,6 +12,7 @@ from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.changes.reversal import Reversal
 from sayso.workspace.changes.store import Heading
+from sayso.workspace.changes.tree import Entry
 
 _OVERWRITE = Alternative("overwrite the later changes too", {"overwrite": True})
 
@@ -83,11 +84,8 @@ class Undo:
             plan = Reversal(self._journal, headings, overwrite)
             if plan.binding != ctx.preview.binding:
                 raise ToolFailed("The files changed just as this was to be undone, so nothing was. Ask again.")
-            paths = [entry.path for entry in plan.entries if part_of(entry.path) == Part.WORK and is_file(entry)]
-            restored = f", restoring {named(paths, 10)}" if paths else ""
-            told = " ".join(
-                [f"Took back `{found}`{restored}." if plan.entries else "Nothing was undone.", *plan.warnings]
-            )
+            done = f"Took back `{found}`{_deeds(plan.entries)}." if plan.entries else "Nothing was undone."
+            told = " ".join([done, *plan.warnings])
             if plan.entries:
                 conversation = ctx.origin.conversation or headings[-1].conversation
                 heading = new_heading(f"undo of {found}", ctx)
@@ -107,3 +105,10 @@ class Undo:
                     earlier = turns.pop(heading.turn).titles if heading.turn in turns else ()
                     turns[heading.turn] = Turn(heading.turn, heading.at, (*earlier, heading.title))
         return [*reversed(turns.values())]
+
+
+def _deeds(entries: Sequence[Entry]) -> str:
+    files = [entry for entry in entries if part_of(entry.path) == Part.WORK and is_file(entry)]
+    groups = {"restoring": [e.path for e in files if e.after], "removing": [e.path for e in files if not e.after]}
+    deeds = " and ".join(f"{verb} {named(paths, 10)}" for verb, paths in groups.items() if paths)
+    return deeds and f", {deeds}"

@@ -79,7 +79,7 @@ class Writing:
         name, before = self._current(path)
         if not self._knows(name, ctx):
             raise ToolFailed(f"Another agent of this task has changed {path}. Read it first, and keep their work.")
-        return [_Write(name, before, text.rewritten(before or b"", content))]
+        return [_Write(name, before, text.rewritten(before or b"", content, path=path))]
 
     def _plan_edit(self, path: str, old: str, new: str, everywhere: bool) -> list[_Write]:
         name, before = self._current(path)

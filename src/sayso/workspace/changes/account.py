@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
@@ -13,13 +14,14 @@ from sayso.workspace import diffs
 from sayso.workspace.changes import git
 from sayso.workspace.changes.kinds import PACKAGES, Part, controls_git, part_of
 from sayso.workspace.changes.store import Store
-from sayso.workspace.changes.tree import Entry, Node, is_folder, same, same_content
+from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
 
 _Kind = Literal["created", "changed", "deleted"]
 _VERBS: dict[_Kind, str] = {"deleted": "deletes", "changed": "changes", "created": "creates"}
 _LISTED = 8  # a folder that comes or goes with more files than this takes one line
 _DIFF_FILE, _DIFF_TOTAL = 2**20, 4 * 2**20
-_BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|[A-Z_]+_HEAD|[A-Z_]+_EDITMSG)$)")
+_PACKED = ".git/packed-refs"
+_BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
 
 
 def count(number: int, noun: str) -> str:
@@ -51,14 +53,15 @@ class Account:
         control, repository, caches, files = self._sort(entries)
         doomed = [e for e in files if judge_losses and _is_leaf(e.before) and not same_content(e.before, e.after)]
         self._moves = _moves(files)
-        doomed = [entry for entry in doomed if part_of(entry.path) != Part.PACKAGES and entry.name not in self._moves]
+        doomed = [entry for entry in doomed if entry.name not in self._moves]
         held = git.recoverable(store, root, entries, doomed)
         self._losses = {
             entry.name: "uncommitted changes" if entry.name in held else "not in git"
             for entry in doomed
-            if not held.get(entry.name)
+            if not held.get(entry.name, part_of(entry.path) == Part.PACKAGES)  # untracked ones can be installed again
         }
-        of_git = [*(self._line(entry, "git runs or obeys this") for entry in control), *self._repository(repository)]
+        of_git = [self._line(entry, "git runs or obeys this") for entry in control]
+        of_git += self._repository(repository, files)
         lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
         lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
         if cached := sum(map(is_file, caches)):
@@ -153,43 +156,70 @@ class Account:
     def _read(self, node: Node | None) -> bytes | None:
         return self._store.read(node) if node and node.digest else None
 
-    def _repository(self, entries: list[Entry]) -> Iterator[Change]:
+    def _repository(self, entries: list[Entry], files: list[Entry]) -> Iterator[Change]:
         """.git in git's own words: branches, commits and staged files."""
         by_path = {entry.path: entry for entry in entries}
         if (top := by_path.get(".git")) and kind_of(top) != "changed":
             gone = top.after is None
             yield Change(kind_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
             return
-        lines = [
-            self._reference(e, by_path) for e in entries if re.match(r"\.git/(HEAD$|refs/)", e.path) and is_file(e)
-        ]
+        lines = list(self._references(by_path))
+        if log := by_path.get(".git/logs/refs/stash"):
+            popped = any(entry.after for entry in files)
+            lines += [Change("deleted", "git: stash", note, not popped) for note in self._logged(log.before, log.after)]
         if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
             lines.append(Change("changed", "git: staged files", named(paths or ())))
-        if packed := by_path.get(".git/packed-refs"):
-            lines.append(self._line(packed, "branches and tags"))
         if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
-            lines.append(Change("deleted", "git: objects", count(gone_objects, "file")))
+            lines.append(Change("deleted", "git: objects", count(gone_objects, "file"), git.loses_objects(entries)))
         yield from lines
         rest = [entry for entry in entries if is_file(entry) and not _BOOKKEEPING.match(entry.path)]
         if rest := [e for e in rest if not (e.path.startswith(".git/logs/") and (lines or _grows(e)))]:
             yield Change("changed", ".git/", named(entry.path.removeprefix(".git/") for entry in rest))
 
-    def _reference(self, entry: Entry, by_path: dict[str, Entry]) -> Change:
-        reference = entry.path.removeprefix(".git/")
+    def _references(self, by_path: dict[str, Entry]) -> Iterator[Change]:
+        """git keeps each in a file of its own, or else in a line of packed-refs."""
+        tree = Tree(self._root)
+        loose = {path: e for path, e in by_path.items() if re.match(r"\.git/(HEAD$|refs/)", path) and is_file(e)}
+        if packed := by_path.get(_PACKED):
+            was, now = (_unpacked(self._read(node)) for node in (packed.before, packed.after))
+        else:
+            needed = any(kind_of(entry) != "changed" for entry in loose.values()) and tree.node(_PACKED)
+            was = now = _unpacked(Path(tree.place(_PACKED)).read_bytes() if needed else None)
+        for path in sorted(loose.keys() | {path for path, _ in was.items() ^ now.items() if not tree.node(path)}):
+            entry = loose.get(path) or Entry(b"", None, None)
+            old, new = self._read(entry.before) or was.get(path), self._read(entry.after) or now.get(path)
+            if old != new:
+                yield from self._reference(path.removeprefix(".git/"), _target(old), _target(new), by_path)
+
+    def _reference(self, reference: str, old: str, new: str, by_path: dict[str, Entry]) -> Iterator[Change]:
         name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
-        old, new = (_target(self._read(node)) for node in (entry.before, entry.after))
         note = f"{old} to {new}" if old and new else new or f"was {old}"
-        if log := by_path.get(f".git/logs/{reference}"):
-            earlier, now = self._read(log.before) or b"", self._read(log.after) or b""
-            if reference != "HEAD" and now.startswith(earlier):
-                steps = [step.partition("\t")[2] for step in now[len(earlier) :].decode(errors="replace").splitlines()]
-                note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
-        return Change(kind_of(entry), f"git: {shown(name)}", note)
+        if reference != "HEAD" and (log := by_path.get(f".git/logs/{reference}")):
+            steps = self._logged(log.after, log.before)
+            note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
+            if name == "stash" and not steps:
+                return  # each stash that goes has a line of its own
+        yield Change("changed" if old and new else "created" if new else "deleted", f"git: {shown(name)}", note)
+
+    def _logged(self, log: Node | None, other: Node | None) -> list[str]:
+        """The messages in one reflog that another lacks. A row's first word is left out, since git rewrites it."""
+        rows, others = (
+            [row.partition(" ")[2] for row in (self._read(node) or b"").decode(errors="replace").splitlines()]
+            for node in (log, other)
+        )
+        return [row.partition("\t")[2] for row in (Counter(rows) - Counter(others)).elements()]
+
+
+def _unpacked(packed: bytes | None) -> dict[str, bytes]:
+    """packed-refs, as the files that it stands for."""
+    rows = re.findall(rb"^([0-9a-f]+) (refs/.+)$", packed or b"", re.MULTILINE)
+    return {f".git/{os.fsdecode(name)}": id + b"\n" for id, name in rows}
 
 
 def _moves(files: list[Entry]) -> dict[bytes, str]:
     """A note for each deleted file whose contents turn up under a new name."""
-    arrived = {e.after.digest: e for e in files if e.after and e.after.digest and e.after.size and not e.before}
+    written = (e for e in files if not same_content(e.before, e.after))
+    arrived = {e.after.digest: e for e in written if e.after and e.after.digest and e.after.size}
     departed = (e for e in files if not e.after)
     return {e.name: f"moved to {shown(to.path)}" for e in departed if e.before and (to := arrived.get(e.before.digest))}
 

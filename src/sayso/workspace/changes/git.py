@@ -59,11 +59,17 @@ def restaged(store: Store, root: str, index: Entry) -> set[str] | None:
     return {os.fsdecode(row.partition(b"\t")[2]) for row in old ^ new}
 
 
+def loses_objects(entries: Sequence[Entry]) -> bool:
+    """Whether objects go, and not into a new pack."""
+    objects = [entry for entry in entries if entry.path.startswith(".git/objects/")]
+    goes = any(entry.before and entry.before.kind == "file" and not entry.after for entry in objects)
+    return goes and not any(entry.after and entry.path.endswith(".pack") for entry in objects)
+
+
 def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Sequence[Entry]) -> dict[bytes, bool]:
     """For each doomed file that git tracks or stores: whether git will hold its present contents after `entries`."""
     changed = {entry.path: entry for entry in entries}
-    loses_objects = ".git/objects" in changed and not changed[".git/objects"].after
-    if loses_objects or not os.path.exists(os.path.join(root, ".git")):
+    if loses_objects(entries) or not os.path.exists(os.path.join(root, ".git")):
         return {}
     # New objects are what a commit or a stash keeps.
     new = (entry for entry in entries if entry.path.startswith(".git/objects/") and not entry.before)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from sayso.records import ToolFailed
 from sayso.workspace.changes import git
 from sayso.workspace.changes.account import named
+from sayso.workspace.changes.busy import in_use
 from sayso.workspace.changes.journal import BUDGET, Journal, restorable, uncovered
 from sayso.workspace.changes.kinds import Part, is_git_object, part_of
 from sayso.workspace.changes.store import Heading
@@ -35,10 +37,9 @@ class Reversal:
             self._save_present()
             wanted = [entry for entry in wanted if not same(self._now.get(entry.path), entry.before)]
             later = {entry.path for entry in wanted if entry.path in interrupted or self._has_moved_on(entry)}
-            kept = {path for path in later if not overwrite}
-            if any(part_of(path) == Part.GIT for path in kept):  # half of a commit taken back is worse than none
-                kept |= {entry.path for entry in wanted if part_of(entry.path) == Part.GIT}
-            self.entries = self._feasible([e for e in wanted if e.path not in kept and restorable(e)])
+            self._busy = in_use(journal.root, (Entry(e.name, self._now.get(e.path), e.before) for e in wanted))
+            kept = {_whole(path) for path in (*self._busy, *(() if overwrite else later))}
+            self.entries = self._feasible([e for e in wanted if _whole(e.path) not in kept and restorable(e)])
         self.later = [path for path in later if part_of(path) != Part.CACHE]
         self.warnings = [*self._warnings(overwrite), *uncovered(wanted), *uncovered(self.entries)]
         # An editor that refreshes git's index changes nothing that was shown.
@@ -120,6 +121,8 @@ class Reversal:
         if self.later:
             names = named({"the git repository" if part_of(path) == Part.GIT else path for path in self.later}, 10)
             warnings.append(f"Changed since, and {'overwritten' if overwrite else 'left alone'}: {names}.")
+        if self._busy:
+            warnings.append(f"Open in another program, and left alone: {named(self._busy)}. Stop that one first.")
         if self._in_the_way:
             warnings.append(f"Not restored, since something newer is in the way: {named(self._in_the_way)}.")
         for entry in self.entries:
@@ -129,6 +132,11 @@ class Reversal:
                 if is_its_own and git.is_pushed(self._tree.root, commit):
                     warnings.append(f"Commit {commit[:7]} is already pushed, and stays on the remote.")
         return warnings
+
+
+def _whole(path: str) -> str:
+    """What a path is part of. Half of a commit, or of a SQLite database, taken back is worse than none."""
+    return ".git" if part_of(path) == Part.GIT else re.sub(r"-(wal|shm|journal)$", "", path)
 
 
 def _dated(old: Node | None, now: Node | None) -> Node | None:

@@ -68,7 +68,7 @@ def _watch(
         ends = (reporting.fileno(), held.fileno())
         bwrap = ["bwrap", *_ISOLATION, *mounts.arguments, "--chdir", job.cwd]
         bwrap += ["--json-status-fd", str(ends[0]), "--block-fd", str(ends[1]), "--"]
-        process = Process(job, sandbox=bwrap, pass_fds=ends)
+        process = Process(job, sandbox=bwrap, pass_fds=ends, null=mounts.null)
         reporting.close()
         meter = None
         with suppress(OSError, msgspec.DecodeError):  # then it failed to start, and says why in its output

@@ -17,14 +17,23 @@ _OVERLAID = {
     "ramfs", "rootfs", "squashfs", "tmpfs", "virtiofs", "xfs", "zfs",
 }  # fmt: skip
 _WITHOUT_SOCKETS = {"vfat", "exfat"}  # which no overlay accepts either
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")  # bubblewrap's choice
 _IN_MEMORY = ("--size", str(2**30), "--tmpfs")
 
 
 class Mounts:
     """bubblewrap's arguments. With a `scratch` folder, writes go there; with none, all is read-only."""
 
-    def __init__(self, root: str, scratch: str | None, hidden: Iterable[str], stand_ins: Mapping[str, str]) -> None:
-        """`hidden` folders look empty. Each file of `stand_ins` shows the contents of another."""
+    def __init__(
+        self,
+        root: str,
+        scratch: str | None,
+        hidden: Iterable[str],
+        stand_ins: Mapping[str, str],
+        devices: Mapping[str, str],
+    ) -> None:
+        """`hidden` folders look empty. Each file of `stand_ins`, and each of the `devices`, shows another."""
+        self.null = devices.get(os.devnull, os.devnull)
         self.uppers: dict[str, str] = {}  # for each overlaid folder, where its changes are
         self.arguments: list[str] = []
         self.scratch = scratch
@@ -34,6 +43,8 @@ class Mounts:
         self._show("/", "")
         self.arguments += ["--proc", "/proc", "--ro-bind", "/sys", "/sys", "--dev", "/dev"]
         self.arguments += [*_IN_MEMORY, "/dev/shm"]
+        for device, copy in devices.items():
+            self.arguments += ["--dev-bind", copy, device]
         # An ordinary user cannot copy up a folder of root's, so these two need overlays of their own.
         own = {root, *(["/var/tmp"] if os.path.realpath("/var") in self.uppers and os.path.isdir("/var/tmp") else [])}
         hidden = set(hidden)
@@ -85,6 +96,16 @@ class Mounts:
         os.chmod(upper, mode)  # the overlay's own top folder shows it
         self.uppers[folder] = upper
         self.arguments += ["--overlay-src", folder, "--overlay", upper, work, folder]
+
+
+def copy_devices(folder: str) -> dict[str, str]:
+    """Stand-ins for the host's device nodes that this user owns, as root does: chmod needs no capability."""
+    copies = {}
+    for device in _DEVICES:
+        if (status := os.stat(device)).st_uid == os.getuid():
+            copies[device] = copy = os.path.join(folder, os.path.basename(device))
+            os.mknod(copy, stat.S_IFCHR | 0o600, status.st_rdev)
+    return copies
 
 
 def mounted_under(folder: str) -> str | None:

@@ -21,7 +21,7 @@ from sayso.workspace.processes import Job
 from sayso.workspace.sandbox import overlay, syscalls
 from sayso.workspace.sandbox.bounds import Bounds
 from sayso.workspace.sandbox.launch import Outcome, launch
-from sayso.workspace.sandbox.mounts import Mounts, mounted_under
+from sayso.workspace.sandbox.mounts import Mounts, copy_devices, mounted_under
 from sayso.workspace.sandbox.walls import Walls
 
 _MOST_SECRETS = 2000  # each is a mount, and bubblewrap takes only so many
@@ -51,6 +51,8 @@ class Sandbox:
                 return None
         except ToolFailed as error:
             said = str(error).removeprefix("The sandbox did not start: ").rstrip(".")
+        if os.getuid() == 0 and ("/null" in said or "[Errno 1]" in said):
+            return f"run as an ordinary user, or let root make device nodes in SAYSO_HOME ({said})"
         if "Unknown option" in said:
             return "this bubblewrap has no overlays, so install 0.11 or later"
         if "overlay" in said:
@@ -116,7 +118,7 @@ class Sandbox:
             file for file in private if os.path.isfile(file) and not file.startswith(tuple(f"{f}/" for f in folders))
         ]
         files = {file: stand_in or empty for file, stand_in in (dict.fromkeys(loose, "") | dict(stand_ins)).items()}
-        return Mounts(self._root, scratch if writable else None, folders, files)
+        return Mounts(self._root, scratch if writable else None, folders, files, copy_devices(scratch))
 
     def _without_secrets(self, scratch: str, command: str) -> dict[str, str]:
         private = tuple(f"{folder}/" for folder in self._private() if not self._root.startswith(f"{folder}/"))
