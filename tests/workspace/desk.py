@@ -5,7 +5,6 @@ import sqlite3
 import stat
 import subprocess
 import sys
-import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -85,14 +84,6 @@ def picture(folder, *, without=()):
                 content = path.read_bytes() if os.access(path, os.R_OK) else path.stat().st_size
             found[str(path.relative_to(folder))] = (stat.filemode(mode), content)
     return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (answer := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return answer
 
 
 def is_running(pid):

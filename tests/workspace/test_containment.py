@@ -18,7 +18,8 @@ from sayso.records.errors import Denied
 from sayso.workspace.processes import Job
 from sayso.workspace.sandbox import Bounds
 from tests.needs import ROOT
-from tests.workspace.desk import ANA, Desk, eventually, is_running, picture, warnings
+from tests.waits import eventually
+from tests.workspace.desk import ANA, Desk, is_running, picture, warnings
 
 
 def python(code):

@@ -8,7 +8,8 @@ from sayso.records import Principal
 from sayso.workspace import exit_status
 from sayso.workspace.changes import snapshots
 from tests.needs import ROOT
-from tests.workspace.desk import ANA, CHAT, Desk, eventually, is_running, picture, warnings
+from tests.waits import eventually
+from tests.workspace.desk import ANA, CHAT, Desk, is_running, picture, warnings
 
 
 def test_a_result_starts_with_the_status_and_holds_both_streams(either):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -9,7 +10,8 @@ import pytest
 
 from sayso.records import Origin, ToolFailed
 from sayso.records.errors import InvalidInput, Superseded
-from sayso.workspace.changes import store
+from sayso.workspace.changes import reversal, snapshots, store
+from tests.needs import ROOT, require
 from tests.workspace.desk import Desk, database_server, lines, picture, rows, warnings
 
 
@@ -243,3 +245,44 @@ def test_the_result_tells_restored_files_from_removed_ones(desk):
     desk.shell("touch old")
     desk.run("rm old; touch new")
     assert desk.undo() == "Took back `rm old; touch new`, restoring old and removing new."
+
+
+@pytest.mark.parametrize(
+    ("command", "copy"), [("mv large moved", "moved"), ("mv large small", "small"), ("gzip large", "large.gz")]
+)
+def test_what_became_of_a_file_too_large_to_save_is_not_removed(desk, monkeypatch, command, copy):
+    monkeypatch.setattr(snapshots, "BUDGET", 1000)
+    desk.shell("echo small | tee small other; head -c 2000 /dev/zero > large")
+    desk.run(f"rm other; {command}", real=True)
+    content = (desk.root / copy).read_bytes()
+    assert f"only copy, and left alone: {copy}." in desk.undo()
+    assert (desk.root / copy).read_bytes() == content
+    assert (desk.root / "other").exists()
+
+
+def test_a_file_too_large_to_save_is_removed_only_on_request(desk, monkeypatch):
+    monkeypatch.setattr(snapshots, "BUDGET", 1000)
+    monkeypatch.setattr(reversal, "BUDGET", 1000)
+    desk.run("head -c 2000 /dev/zero > large", real=True)
+    assert desk.propose("undo", turn="1").review.preview.alternative
+    assert desk.undo().startswith("Nothing was undone.")
+    assert "removing large" in desk.undo(overwrite=True)
+
+
+@pytest.mark.parametrize(("first", "then"), [("0", "700"), ("700", "0")])
+def test_files_in_a_folder_that_opens_or_closes_are_not_taken_for_the_commands(desk, first, then):
+    script = f"""
+from tests.workspace.desk import Desk, picture, warnings
+with Desk({str(desk.root)!r}) as desk:
+    desk.shell("mkdir data; echo mine > data/a; chmod {first} data")
+    before = picture(desk.root)
+    request = desk.command("chmod {then} data", real=True)
+    assert ("cannot look into data" in warnings(request)) == ({first} == 0)
+    desk.approve(request)
+    desk.undo()
+    assert picture(desk.root) == before
+    desk.shell("chmod 700 data; test -f data/a")
+"""
+    as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
+    require(not as_user or shutil.which("setpriv"), "setpriv")
+    subprocess.run([*as_user, sys.executable, "-c", script], cwd=ROOT, check=True)

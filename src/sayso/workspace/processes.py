@@ -19,7 +19,8 @@ _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 _GRACE = 1.0
 _TICK = 0.05
 _WITHHELD = {
-    "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "SAYSO_DB", "SAYSO_TOKEN",
+    "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN",
+    "SAYSO_DB", "SAYSO_NOTIFY", "SAYSO_WEBHOOK_SECRET",
 }  # fmt: skip
 # Its input is a pipe that only sayso holds, so the read ends when sayso does, however it dies.
 _GUARD = 'read -r _ || kill -s KILL -- "-$1"'

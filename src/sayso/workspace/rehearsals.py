@@ -114,6 +114,8 @@ class Rehearsals:
     def _saved(self, difference: Difference, upper: str) -> list[Entry]:
         before, after = difference.before, difference.after
         paths = [path for path in before.keys() | after.keys() if not self._private.holds(f"{self._root}/{path}")]
+        if closed := [path for path, node in before.items() if node.closed and not is_folder(after.get(path))]:
+            raise ToolFailed(f"Nothing was changed: it removes {named(closed)}, whose contents cannot be listed.")
         self._store.save_files(self._root, before, BUDGET)
         self._store.save_files(upper, after, self._sandbox.bounds.disk)
         if unread := [path for path, node in after.items() if node.kind == "file" and not node.digest]:

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from sayso.gate import ToolContext
 from sayso.records import Access, Alternative, Preview, Record, ToolFailed
-from sayso.workspace.changes.account import Account, count, is_file, named
+from sayso.records.text import count
+from sayso.workspace.changes.account import Account, is_file, named
 from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.changes.reversal import Reversal
 from sayso.workspace.changes.store import Heading
 from sayso.workspace.changes.tree import Entry
 
-_OVERWRITE = Alternative("overwrite the later changes too", {"overwrite": True})
+_OVERWRITE = Alternative("overwrite what it would leave alone", {"overwrite": True})
 
 
 class Turn(Record, frozen=True):
@@ -73,7 +74,7 @@ class Undo:
             plan = Reversal(self._journal, self._headings(found), overwrite)
             account = Account(self._store, self._journal.root, plan.entries, judge_losses=False)
         summary = f"Takes back `{found}`: {account.summary}"
-        alternative = _OVERWRITE if plan.later and not overwrite else None
+        alternative = _OVERWRITE if plan.could_overwrite else None
         return Preview(summary, account.changes, tuple(plan.warnings), alternative=alternative, binding=plan.binding)
 
     def undo(self, turn: str, ctx: ToolContext, overwrite: bool = False) -> str:

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from sayso.gate import ToolContext
 from sayso.policy.paths import within
 from sayso.records import Access, Preview, ToolFailed
+from sayso.records.text import count
 from sayso.workspace import diffs, text
-from sayso.workspace.changes.account import count
 from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.tree import Entry, Node, Tree
 from sayso.workspace.reading import explained, locate, open_regular

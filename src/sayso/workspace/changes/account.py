@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from sayso.records import Change
+from sayso.records.text import count
 from sayso.workspace import diffs
 from sayso.workspace.changes import git
 from sayso.workspace.changes.kinds import PACKAGES, Part, controls_git, part_of
@@ -22,10 +23,6 @@ _LISTED = 8  # a folder that comes or goes with more files than this takes one l
 _DIFF_FILE, _DIFF_TOTAL = 2**20, 4 * 2**20
 _PACKED = ".git/packed-refs"
 _BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def shown(path: str) -> str:

@@ -38,9 +38,12 @@ class Reversal:
             wanted = [entry for entry in wanted if not same(self._now.get(entry.path), entry.before)]
             later = {entry.path for entry in wanted if entry.path in interrupted or self._has_moved_on(entry)}
             self._busy = in_use(journal.root, (Entry(e.name, self._now.get(e.path), e.before) for e in wanted))
-            kept = {_whole(path) for path in (*self._busy, *(() if overwrite else later))}
+            self._only_copies = self._last_copies(wanted) - later
+            disputed = later | self._only_copies
+            kept = {_whole(path) for path in (*self._busy, *(() if overwrite else disputed))}
             self.entries = self._feasible([e for e in wanted if _whole(e.path) not in kept and restorable(e)])
-        self.later = [path for path in later if part_of(path) != Part.CACHE]
+        self._later = [path for path in later if part_of(path) != Part.CACHE]
+        self.could_overwrite = bool(self._later or self._only_copies) and not overwrite
         self.warnings = [*self._warnings(overwrite), *uncovered(wanted), *uncovered(self.entries)]
         # An editor that refreshes git's index changes nothing that was shown.
         shown = [(e.name, (e.path != git.INDEX or e.path in later) and _identity(e.before)) for e in self.entries]
@@ -90,6 +93,17 @@ class Reversal:
             return False
         return not git.only_refreshed(self._store, self._tree.root, entry.path, entry.after)
 
+    def _last_copies(self, wanted: list[Entry]) -> set[str]:
+        """Files that cannot be saved, and those that an unsaved one may have been moved or packed into."""
+        work = [entry for entry in wanted if part_of(entry.path) == Part.WORK]
+        unsaved = {entry.before.size for entry in work if entry.before and not restorable(entry)}
+        return {
+            entry.path
+            for entry in work
+            if (now := self._now.get(entry.path)) and now.kind == "file" and not same_content(now, entry.before)
+            if restorable(entry) and (not now.digest or now.size in unsaved or (unsaved and not entry.before))
+        }
+
     def _feasible(self, wanted: list[Entry]) -> list[Entry]:
         """Leave a folder that holds something else, and whatever would have to go through a link or a file."""
         going: dict[str, Node | None] = {}
@@ -118,9 +132,12 @@ class Reversal:
 
     def _warnings(self, overwrite: bool) -> list[str]:
         warnings = []
-        if self.later:
-            names = named({"the git repository" if part_of(path) == Part.GIT else path for path in self.later}, 10)
-            warnings.append(f"Changed since, and {'overwritten' if overwrite else 'left alone'}: {names}.")
+        fate = "overwritten" if overwrite else "left alone"
+        if self._later:
+            names = named({"the git repository" if part_of(path) == Part.GIT else path for path in self._later}, 10)
+            warnings.append(f"Changed since, and {fate}: {names}.")
+        if self._only_copies:
+            warnings.append(f"Perhaps a large file's only copy, and {fate}: {named(self._only_copies, 10)}.")
         if self._busy:
             warnings.append(f"Open in another program, and left alone: {named(self._busy)}. Stop that one first.")
         if self._in_the_way:

@@ -32,9 +32,10 @@ class Snapshots:
             return [f"Undo will not cover this run: the workspace holds more than {MOST_PATHS:,} files."]
         saved = set(within_budget(nodes, BUDGET))
         left = [path for path, node in nodes.items() if node.kind == "file" and path not in saved]
-        if not left:
-            return []
-        return [f"Undo saves at most {size(BUDGET)}, and will not cover {named(left)}."]
+        gaps = [f"Undo saves at most {size(BUDGET)}, and will not cover {named(left)}."] if left else []
+        if closed := [path for path, node in nodes.items() if node.closed]:
+            gaps.append(f"Undo cannot look into {named(closed)}, and will not cover what is inside.")
+        return gaps
 
     @contextmanager
     def watching(self, heading: Heading) -> Iterator[Callable[[], None]]:
@@ -72,6 +73,9 @@ class Snapshots:
                 return
             self._store.put(_LATEST, "snapshot", _as_entries(after))
             changed = [path for path in before.keys() | after.keys() if not same(before.get(path), after.get(path))]
+            # What lies in a folder that opened or closed did not come or go.
+            unseen = tuple(f"{path}/" for tree in (before, after) for path, node in tree.items() if node.closed)
+            changed = [path for path in changed if not path.startswith(unseen)]
             for path in changed:
                 # What the run left there is unknown, and undo must see today's file as somebody's later change.
                 if ended and path in after and not is_folder(after[path]) and self._changed_at(path) > ended:

@@ -27,6 +27,7 @@ class Node(Record, frozen=True, array_like=True, gc=False):
     target: bytes = b""  # of a link
     owner: tuple[int, int] = (-1, -1)
     stamp: tuple[int, int] | None = None  # inode and change time: while they stay, the file need not be read again
+    closed: bool = False  # a folder whose contents this user cannot see
 
 
 class Entry(Record, frozen=True, array_like=True, gc=False):
@@ -51,7 +52,8 @@ def node_of(path: str, status: os.stat_result) -> Node | None:
         return Node(kind, mode, status.st_size, status.st_mtime_ns, owner=owner, stamp=stamp)
     if kind == "link":
         return Node(kind, 0o777, target=os.readlink(os.fsencode(path)), owner=owner)
-    return Node(kind, mode, owner=owner) if kind else None
+    closed = kind == "folder" and not os.access(path, os.R_OK | os.X_OK)
+    return Node(kind, mode, owner=owner, closed=closed) if kind else None
 
 
 def same_content(a: Node | None, b: Node | None) -> bool:
