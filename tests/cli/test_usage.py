@@ -35,7 +35,7 @@ def wrap(words: Annotated[list[str], usage.Argument(verbatim=True)], dry_run: An
     ],
 )
 def test_words_become_typed_arguments(monkeypatch, line, code, values):
-    monkeypatch.setenv("SOME_FILE", "set")
+    monkeypatch.setenv("SOME_FILE", " set\r")
     assert (usage.run("app", group, line.split()), got.pop()) == (code, values)
 
 

@@ -142,7 +142,7 @@ def _read(fields: list[_Field], words: list[str]) -> dict[str, Any] | None:
     for field in fields:
         if isinstance(field.mark, Option):
             action = "store_true" if field.kind is bool else "append" if field.many else "store"
-            default = os.environ.get(field.mark.envvar) or None if field.mark.envvar else None
+            default = os.environ.get(field.mark.envvar, "").strip() or None if field.mark.envvar else None
             parser.add_option(*field.flags, dest=field.name, action=action, default=default)
         elif field.mark.verbatim:
             parser.disable_interspersed_args()
