@@ -78,6 +78,11 @@ def test_any_other_tool_is_retried_only_by_a_person(gate, lost, ana):
     assert gate.execute(request.id, by=ana).result == "sent"
 
 
+def test_whoever_decides_on_a_retrys_replacement_hears_of_the_first_attempt(gate, lost, ana):
+    request = gate.reconcile(lost().id, by=ana, outcome="retry")
+    assert f"{request.short_id} was started before" in gate.edit(request.id, {}, by=ana).review.preview.warnings[0]
+
+
 def test_a_retry_needs_a_deadline_that_still_holds(gate, clock, lost, ana):
     request = lost(reconciler=lambda: Reconciled(False), idempotent=True)
     clock.advance(24 * 3600)

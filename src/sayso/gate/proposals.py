@@ -165,6 +165,8 @@ class Proposals(Judging):
             replaces=old.id,
             **{"edit": old.edit, **extra},
         )
+        if old.claims:
+            new = _warned_of_attempt(new, old)
         with self.ledger.db.transaction():
             superseded = self._close_unrun(old, State.SUPERSEDED, by, why, successor=new.id)
             if superseded and not self._add(new, by, unless_open=False):
@@ -196,6 +198,16 @@ class Proposals(Judging):
             else:
                 preview = replace(_storable(made), rehearsing=False)
                 self._step(request, None, {}, "rehearsed", review=replace(request.review, preview=preview))
+
+
+def _warned_of_attempt(request: Request, old: Request) -> Request:
+    """An outside system tells a retry by its id, and a replacement has a new one."""
+    preview = request.review.preview
+    warnings = (
+        f"Request {old.short_id} was started before. If it did take effect, this repeats it.",
+        *preview.warnings,
+    )
+    return replace(request, review=replace(request.review, preview=replace(preview, warnings=warnings)))
 
 
 def _new_id() -> str:

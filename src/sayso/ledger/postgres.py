@@ -1,6 +1,7 @@
 """The ledger on a PostgreSQL server, for many machines."""
 
 import itertools
+import logging
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ _Connection = psycopg.Connection[Row]
 _POOL_SIZE = 16
 _PATIENCE_SECONDS = 10
 _CLOCK_SECONDS = 5.0  # how long one reading of the server's clock serves
+_UNHEARD = logging.NullHandler()  # or, where nobody set up logging, each try to reconnect would print a line
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('sayso'), hashtext($1))"
 _SESSION = """
     SELECT set_config('default_transaction_isolation', 'read committed', false),
@@ -47,6 +49,7 @@ class Postgres(Database):
         self.name = f"postgresql://{parts.get('host', '')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
         self._options: dict[str, Any] = {"connect_timeout": _PATIENCE_SECONDS, **parts, "autocommit": True}
         self._clock_read, self._clock_ahead = 0.0, 0.0
+        logging.getLogger("psycopg").addHandler(_UNHEARD)
         try:
             psycopg.connect(**self._options).close()  # the pool would hide the cause behind its timeout
         except psycopg.Error as error:
