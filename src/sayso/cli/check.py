@@ -11,7 +11,20 @@ import msgspec
 
 from sayso import settings
 from sayso.cli import usage
-from sayso.cli.common import App, As, ExitCode, Json, PolicyFile, Roles, open_gate, principal, print_json, say, warn
+from sayso.cli.common import (
+    App,
+    As,
+    ExitCode,
+    Json,
+    PolicyFile,
+    Roles,
+    command_line,
+    open_gate,
+    principal,
+    print_json,
+    say,
+    warn,
+)
 from sayso.policy import Policy
 from sayso.records import Access, Call, Effect, Principal, Record, Ruling, Verdict
 from sayso.records.errors import InvalidInput, LimitExceeded
@@ -67,18 +80,12 @@ def check(
     if batch:
         raise usage.Exit(_answer_lines(checker))
     is_call = len(words) == 1 and words[0].lstrip("{ \t\n").startswith('"') and words[0].lstrip().startswith("{")
-    question = _decode(os.fsencode(words[0])) if is_call else _Question(_as_command(words))
+    question = _decode(os.fsencode(words[0])) if is_call else _Question(command_line(words))
     verdict = checker.verdict(question)
     if json:
         print_json(_document(verdict, question))
     else:
         say(_description(verdict, question))
-
-
-def _as_command(words: list[str]) -> str:
-    import shlex
-
-    return words[0] if len(words) == 1 else shlex.join(words)
 
 
 def _answer_lines(checker: "_Checker") -> ExitCode:

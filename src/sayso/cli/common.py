@@ -157,6 +157,13 @@ def again(db: str | None, app: str | None, by: Principal) -> str:
     return "".join(f" {option} {shlex.quote(value)}" for option, value in given if value)
 
 
+def command_line(words: list[str]) -> str:
+    """One word is a line of shell, and several are quoted as they stand."""
+    import shlex
+
+    return words[0] if len(words) == 1 else shlex.join(words)
+
+
 def seconds(text: str) -> float:
     """A length of time, written as in a policy file."""
     from sayso.policy.rules import Rule

@@ -33,9 +33,10 @@ _COMMITTED = {
 _NOTES = "build/release-notes.md"  # written by hand, and never committed
 _NEXT = """
 To try next, in a project of your own:
-  sayso exec -- make clean         see what a command would do before it does it; needs no model
+  sayso exec -- make clean         see what a command would do; needs no model
   sayso check 'git push --force'   ask the policy about any command
-  sayso                            chat with the agent; set SAYSO_MODEL to openai:NAME or anthropic:NAME"""
+  sayso                            chat with the agent, once SAYSO_MODEL is
+                                   set to openai:NAME or anthropic:NAME"""
 
 
 def demo() -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shlex
 import sys
 from codecs import getincrementaldecoder
 from collections.abc import Awaitable, Iterator
@@ -14,7 +13,20 @@ import msgspec
 from sayso import settings, terminal
 from sayso.agent.holding import holding
 from sayso.cli import usage
-from sayso.cli.common import EXEC, As, Db, ExitCode, Json, Roles, again, open_gate, principal, print_json, warn
+from sayso.cli.common import (
+    EXEC,
+    As,
+    Db,
+    ExitCode,
+    Json,
+    Roles,
+    again,
+    command_line,
+    open_gate,
+    principal,
+    print_json,
+    warn,
+)
 from sayso.cli.waiting import conclude
 from sayso.cli.wiring import coding_tools, notices
 from sayso.gate import Gate
@@ -62,7 +74,7 @@ def execute(
 ) -> None:
     """Gate one shell command: rehearse it, ask, and keep what undo needs. Exits with 1 if the command fails."""
     root, by = settings.workspace(), principal(as_, roles)
-    line = command[0] if len(command) == 1 else shlex.join(command)
+    line = command_line(command)
     folder = Path.cwd().resolve().relative_to(root)
     options = {"cwd": folder.parts and str(folder), "real": real, "timeout": timeout}
     arguments = {"command": line} | {name: value for name, value in options.items() if value}
