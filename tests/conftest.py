@@ -12,8 +12,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def sayso_home(tmp_path_factory, monkeypatch):
-    """Keep every test, and every process that it starts, away from the user's own state and settings."""
-    for name in [name for name in os.environ if name.startswith("SAYSO_")]:
+    """Keep every test, and every process that it starts, away from the user's own state and settings.
+
+    Under `make test`, make's own variables would turn a test's make into a sub-make, which prints more.
+    """
+    for name in [name for name in os.environ if name.startswith(("SAYSO_", "MAKE"))]:
         monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("sayso-home")
     monkeypatch.setenv("SAYSO_HOME", str(home))

@@ -64,7 +64,8 @@ def test_the_payments_example_from_end_to_end(start, open_inbox, ana):
         bo.wait_for_url(cy.url)
 
         # A double click is one approval, and the other page hears of it.
-        button(cy, "Approve").dblclick()
+        with cy.expect_navigation():
+            button(cy, "Approve").dblclick()
         expect(bo.locator("#approvers")).to_have_text("cy")
         assert provider.payments == []
 
@@ -80,7 +81,8 @@ def test_the_payments_example_from_end_to_end(start, open_inbox, ana):
         expect(cy.locator(".card:not(.closed)")).to_have_count(2)
 
         let_buttons_wake(bo)
-        button(bo, "Approve").dblclick()
+        with bo.expect_navigation():
+            button(bo, "Approve").dblclick()
         expect(bo.locator("#receipt")).to_contain_text("PAY-1")
 
         bo.goto(f"/requests/{rejected.pending[0].id}")
