@@ -12,6 +12,7 @@ import sayso
 from sayso import gate
 from sayso.records import errors
 from tests.needs import ROOT
+from tests.postgres import free_port
 
 
 def test_the_public_names_are_pinned():
@@ -76,12 +77,19 @@ def test_the_declared_libraries_are_those_that_the_source_imports():
 @pytest.mark.parametrize(
     ("library", "program", "extra"),
     [
-        ("psycopg", "main(['pending', '--db', 'postgresql://localhost/none'])", "postgres"),
+        ("psycopg", "main(['pending', '--db', 'postgresql:///none'])", "postgres"),
         ("fastapi", "main(['serve'])", "server"),
         ("fastapi", "import sayso.server", "server"),
+        ("mcp", "main(['mcp', '--', 'true'])", "mcp"),
+        ("mcp", "main(['run', 'Hello', '--model', 'openai:any'])", "mcp"),
+        ("agents", "import sayso.adapters.openai_agents", "openai-agents"),
+        ("langchain_core", "import sayso.adapters.langchain", "langchain"),
+        ("pydantic_ai", "import sayso.adapters.pydantic_ai", "pydantic-ai"),
     ],
 )
-def test_a_missing_extra_is_named_with_its_remedy(library, program, extra):
+def test_a_missing_extra_is_named_with_its_remedy(library, program, extra, sayso_home, tmp_path, monkeypatch):
+    (sayso_home / "mcp.json").write_text('{"mcpServers": {"one": {"command": "true"}}}')
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{free_port()}")
     without = f"import sys; sys.modules[{library!r}] = None; from sayso.cli import main; {program}"
-    said = subprocess.run([sys.executable, "-c", without], capture_output=True, text=True).stderr
+    said = subprocess.run([sys.executable, "-c", without], cwd=tmp_path, capture_output=True, text=True).stderr
     assert f"pip install '.[{extra}]'" in said.splitlines()[-1]

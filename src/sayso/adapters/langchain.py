@@ -8,19 +8,21 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import convert_to_messages, messages_from_dict, messages_to_dict
-from langchain_core.runnables.config import RunnableConfig, merge_configs
-from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel
-from langgraph.types import Command
-
 from sayso.adapters.frameworks.calls import Leg
 from sayso.adapters.frameworks.runs import Finished, Job, Wrapped
-from sayso.adapters.frameworks.tool_nodes import SYNC_ADVICE, Backstop, current_leg, gated_node, has_tools, hosted
 from sayso.adapters.frameworks.tools import Effects, Toolbox, cannot_gate, named_by, refuse_delegation
 from sayso.agent.calls import Paused
 from sayso.gate import Gate
-from sayso.records.errors import InvalidInput, SetupError
+from sayso.records.errors import InvalidInput, SetupError, needs_extra
+
+with needs_extra("langchain", "The LangChain adapter"):
+    from langchain_core.messages import convert_to_messages, messages_from_dict, messages_to_dict
+    from langchain_core.runnables.config import RunnableConfig, merge_configs
+    from langgraph.prebuilt import ToolNode
+    from langgraph.pregel import Pregel
+    from langgraph.types import Command
+
+    from sayso.adapters.frameworks.tool_nodes import SYNC_ADVICE, Backstop, current_leg, gated_node, has_tools, hosted
 
 _Graph = Pregel[Any, Any, Any, Any]
 

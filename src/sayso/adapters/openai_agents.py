@@ -14,13 +14,6 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, Runner, RunState, ToolSearchTool
-from agents.function_schema import function_schema
-from agents.sandbox import SandboxAgent
-from agents.tool import _invoke_function_tool_with_metadata, set_function_tool_failure_error_function
-from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_needs_approval_setting
-
 from sayso.adapters.frameworks.calls import Call, Leg, Waiting
 from sayso.adapters.frameworks.runs import Finished, Job, Wrapped
 from sayso.adapters.frameworks.tools import (
@@ -32,6 +25,15 @@ from sayso.adapters.frameworks.tools import (
     refuse_delegation,
 )
 from sayso.gate import Gate, values
+from sayso.records.errors import needs_extra
+
+with needs_extra("openai-agents", "The OpenAI Agents adapter"):
+    from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, Runner, RunState, ToolSearchTool
+    from agents.function_schema import function_schema
+    from agents.sandbox import SandboxAgent
+    from agents.tool import _invoke_function_tool_with_metadata, set_function_tool_failure_error_function
+    from agents.tool_context import ToolContext
+    from agents.util._approvals import evaluate_needs_approval_setting
 
 
 def wrap(agent: Agent[Any], gate: Gate, *, effects: Effects | None = None, version: str = "1") -> Wrapped:

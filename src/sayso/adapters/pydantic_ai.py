@@ -13,25 +13,26 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-import pydantic_ai
-from pydantic import TypeAdapter
-from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, DeferredToolResults, RunContext, ToolReturn
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
-from pydantic_ai.messages import ModelMessagesTypeAdapter, ToolCallPart
-from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.native_tools import AbstractNativeTool
-from pydantic_ai.output import NativeOutput, PromptedOutput, ToolOutput
-from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, ExternalToolset, FunctionToolset, ToolsetTool, WrapperToolset
-from pydantic_ai.usage import RunUsage
-from pydantic_core import to_jsonable_python
-
 from sayso.adapters.frameworks.calls import Call, Leg, Reply, Waiting
 from sayso.adapters.frameworks.runs import Finished, Job, Wrapped
 from sayso.adapters.frameworks.tools import Effects, Toolbox, cannot_gate, refuse_delegation, tool_context
 from sayso.gate import Gate
 from sayso.records import Ruling
-from sayso.records.errors import ToolFailed
+from sayso.records.errors import ToolFailed, needs_extra
+
+with needs_extra("pydantic-ai", "The Pydantic AI adapter"):
+    import pydantic_ai
+    from pydantic import TypeAdapter
+    from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, DeferredToolResults, RunContext, ToolReturn
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
+    from pydantic_ai.messages import ModelMessagesTypeAdapter, ToolCallPart
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.native_tools import AbstractNativeTool
+    from pydantic_ai.output import NativeOutput, PromptedOutput, ToolOutput
+    from pydantic_ai.tools import ToolDefinition
+    from pydantic_ai.toolsets import AbstractToolset, ExternalToolset, FunctionToolset, ToolsetTool, WrapperToolset
+    from pydantic_ai.usage import RunUsage
+    from pydantic_core import to_jsonable_python
 
 _OURS = "sayso"  # in a deferred call's metadata
 _LOOKUPS = ("tool-search", "capability-load")  # the framework's own tools, which only load definitions

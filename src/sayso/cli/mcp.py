@@ -3,13 +3,12 @@
 import asyncio
 import os
 import re
-from importlib.util import find_spec
 from typing import Annotated
 
 from sayso.adapters.mcp.address import Address
 from sayso.cli import usage
 from sayso.cli.common import As, Db, PolicyFile, Roles, open_gate, principal
-from sayso.records.errors import SetupError
+from sayso.records.errors import needs_extra
 
 
 def mcp(
@@ -44,9 +43,8 @@ def mcp(
         raise usage.BadParameter(f"{error}: `sayso mcp -- COMMAND` or `sayso mcp --url URL`.") from None
     if name and not re.fullmatch(r"[\w.-]+", name):
         raise usage.BadParameter("A server's name has only letters, digits, `.`, `_` and `-`.")
-    if not find_spec("mcp"):
-        raise SetupError("The proxy needs the MCP SDK: install sayso with its `mcp` extra.")
-    from sayso.adapters.mcp.proxy import serve
+    with needs_extra("mcp", "The proxy"):
+        from sayso.adapters.mcp.proxy import serve
 
     with open_gate(db, policy) as gate:
         asyncio.run(serve(gate, principal(as_, roles), address, name=name or address.default_name, wait=wait))

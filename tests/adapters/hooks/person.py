@@ -1,12 +1,12 @@
 """A person at the inbox, for tests in which another process waits."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from sayso import settings
 from sayso.cli.wiring import equipped
 from sayso.gate import Gate
+from tests.waits import eventually
 
 
 class Person:
@@ -21,11 +21,7 @@ class Person:
 
     def next(self):
         """The oldest pending request, once there is one."""
-        end = time.monotonic() + 90
-        while not (waiting := self.pending()):
-            assert time.monotonic() < end, "nothing was asked"
-            time.sleep(0.02)
-        return waiting[0]
+        return eventually(self.pending, 90)[0]
 
     def get(self, request):
         return self.gate.get(request.id, by=self.me)

@@ -30,7 +30,7 @@ def test_a_read_loads_no_heavy_library(claude):
     loaded = claude.run(HOOK.replace(" -m", " -X importtime -m"), claude.shell("git status | head"))
     modules = {line.rpartition("|")[2].strip() for line in loaded.err.splitlines()}
     assert loaded[:2] == (0, "") and "sayso.gate" in modules
-    assert not modules & {"pydantic", "typer", "asyncio", "jsonschema", "rich"}
+    assert not modules & {"pydantic", "asyncio", "jsonschema", "rich"}
 
 
 def test_a_denial_is_in_the_hosts_own_form(host, policy):

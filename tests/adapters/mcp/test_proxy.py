@@ -13,6 +13,7 @@ from mcp_types import ElicitResult
 
 from sayso.adapters.mcp.address import Address
 from sayso.cli import main
+from tests.waits import until
 
 REVISIONS = {"2025-11-25": "legacy", "2026-07-28": "2026-07-28"}
 ACME = {"to": "ACME", "cents": 500}
@@ -26,12 +27,6 @@ def text(result):
 def refusal(result):
     assert result.is_error
     return text(result)
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 async def choose_red(context, params):

@@ -9,7 +9,7 @@ import msgspec
 
 from sayso import settings
 from sayso.adapters.mcp.address import Address
-from sayso.records.errors import SetupError
+from sayso.records.errors import SetupError, needs_extra
 
 if TYPE_CHECKING:
     from sayso.gate import Gate
@@ -33,7 +33,8 @@ async def configured_servers(gate: "Gate") -> AsyncIterator[Servers]:
     """
     servers = Servers()
     if addresses := _addresses():
-        from sayso.adapters.mcp.clients import connected  # the SDK takes half a second to load
+        with needs_extra("mcp", "A server in mcp.json"):
+            from sayso.adapters.mcp.clients import connected  # the SDK takes half a second to load
 
         async with connected(gate, addresses, servers):
             yield servers
