@@ -89,6 +89,7 @@ def _handle(host: "Host", wait: float, db: str | None, policy: str | None) -> in
     from sayso.adapters import waiting
     from sayso.adapters.hooks import events
     from sayso.gate import Gate
+    from sayso.records.text import short
 
     owner = settings.local_user()
     try:
@@ -99,7 +100,7 @@ def _handle(host: "Host", wait: float, db: str | None, policy: str | None) -> in
                 answer = events.before(gate, owner, host, payload, wait)
     except SaysoError as error:
         if is_after:  # too late to refuse, which would only hide the result from the model
-            print(f"sayso: The outcome of request {request[:8]} was not recorded. {error}", file=sys.stderr)
+            print(f"sayso: The outcome of request {short(request)} was not recorded. {error}", file=sys.stderr)
             return 1
         return _refuse(waiting.explain(error.request) if isinstance(error, RequestError) else str(error), host)
     _print(answer)

@@ -94,7 +94,7 @@ class Sqlite(Database):
         self.close()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.name, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         for pragma in ("synchronous = FULL", "fullfsync = ON", "temp_store = MEMORY", f"page_size = {_PAGE_BYTES}"):
             connection.execute(f"PRAGMA {pragma}")
         patience = time.monotonic() + _BUSY_SECONDS

@@ -1,5 +1,6 @@
 import json
 import os
+import pwd
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 from sayso.records.errors import InvalidInput
 from sayso.testing import isolated
+from tests.needs import require
 
 ALLOW_ALL = '[[rule]]\ntool = "*"\nverdict = "allow"\n'
 HOOK = f"{sys.executable} -m sayso hook claude"
@@ -100,6 +102,8 @@ def test_an_unreported_permission_blocks_no_later_call(claude, person, policy):
 
 
 def test_an_edit_replaces_the_input_and_the_model_is_told(host, person):
+    if host.name == "codex":  # which starts a hook in the account's shell, and nologin's notice would spoil an edit
+        require(not pwd.getpwuid(os.getuid()).pw_shell.endswith("nologin"), "an account with a login shell")
     host.send(host.shell("make all", description="Build"))
     person.approve(person.edit(command="make docs"))
     before = host.send(host.shell("make all", description="Build"))
