@@ -97,6 +97,7 @@ for folder in ("/var/tmp", "/var/tmp/mounted"):
     listeners.append(socket.socket(socket.AF_UNIX))
     listeners[-1].bind(f"{folder}/socket"), listeners[-1].listen()
 with Desk(sys.argv[1]) as desk, Desk("/var/tmp") as spanning:
+    assert not desk.workspace.notice, desk.workspace.notice  # or the command would run for real
     print(desk.run("sh try"), select.select(listeners, [], [], 0)[0], spanning.workspace.notice)
 """
 
