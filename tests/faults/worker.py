@@ -29,7 +29,8 @@ def work(database, provider, cursor, journal, seed, claim_check):
 
     def fault(step):
         draw = chance.random()
-        if draw < KILL_CHANCE + STALL_CHANCE and not gate.ledger.db.in_transaction:
+        may_stall = not gate.ledger.db.in_transaction  # there it would only hold up the others
+        if draw < KILL_CHANCE + STALL_CHANCE * may_stall:
             kind = "kill" if draw < KILL_CHANCE else "stall"
             with journal.open("a") as lines:
                 lines.write(f"{kind} {os.getpid()} {step}\n")
