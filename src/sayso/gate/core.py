@@ -1,6 +1,5 @@
 """What every part of the gate stands on: its tools, policy and ledger, and the one way to make a step."""
 
-import inspect
 import os
 import threading
 import weakref
@@ -190,6 +189,8 @@ class Core:
 
     @cached_property
     def _deps_take_context(self) -> bool:
+        import inspect
+
         try:
             inspect.signature(self._deps).bind()  # type: ignore[arg-type]
         except TypeError:

@@ -11,14 +11,13 @@ from sayso.gate.decisions import Decisions
 from sayso.gate.execution import Acting, Ending, Execution, acting, endings
 from sayso.gate.guards import Guard, Point
 from sayso.gate.oversight import Oversight
-from sayso.gate.parameters import FromFunction
-from sayso.gate.signatures import is_async
 from sayso.gate.tools import Options, Tool
 from sayso.records import Principal, Receipt, Request, State
 from sayso.records.errors import ApprovalPending, CallFailed, InvalidInput, OutcomeUnknown, Superseded, ToolFailed
 
 if TYPE_CHECKING:
     from sayso.gate.aio import AsyncGate
+    from sayso.gate.annotated import FromFunction
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -60,9 +59,9 @@ class Gate(Execution, Decisions, Oversight):
             async def gated_async(*args: Any, **kwargs: Any) -> Any:
                 return await self.aio.run(self._call_function, tool, args, kwargs)
 
-            chosen = gated_async if is_async(function) else gated
+            chosen = gated_async if tool.parameters.is_async else gated
             # Without the way back to the bare body, which libraries that unwrap decorators would take.
-            chosen.__dict__["__signature__"] = cast(FromFunction, tool.parameters).signature
+            chosen.__dict__["__signature__"] = cast("FromFunction", tool.parameters).signature
             del chosen.__wrapped__
             return cast(_F, chosen)
 
@@ -101,7 +100,7 @@ class Gate(Execution, Decisions, Oversight):
 
     def _call_function(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         caller = acting.get() or self._local_user
-        names = cast(FromFunction, tool.parameters).signature.parameters
+        names = cast("FromFunction", tool.parameters).signature.parameters
         arguments = dict(zip(names, args, strict=False), **kwargs)
         if len(arguments) != len(args) + len(kwargs):
             raise InvalidInput(f"{tool.name} takes {', '.join(names) or 'no arguments'}, each once. Nothing ran.")

@@ -3,15 +3,14 @@
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from sayso.gate.context import ToolContext
-
-Function = Callable[..., Any]
+from sayso.gate.tools import Function
 
 
 def underlying(function: Function) -> Function:
@@ -19,10 +18,6 @@ def underlying(function: Function) -> Function:
     if isinstance(function, partial):
         return underlying(function.func)
     return function if hasattr(function, "__name__") else type(function).__call__
-
-
-def is_async(function: Function) -> bool:
-    return inspect.iscoroutinefunction(underlying(function))
 
 
 def open_signature(function: Function) -> inspect.Signature:

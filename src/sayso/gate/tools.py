@@ -1,6 +1,5 @@
 """A tool: its parameters, its effect, its body, and the hooks by which it describes a call."""
 
-import inspect
 import re
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -8,10 +7,12 @@ from typing import Any, TypedDict, Unpack
 
 from sayso.gate import callers
 from sayso.gate.context import ToolContext
-from sayso.gate.parameters import FromFunction, FromSchema, Parameters
-from sayso.gate.signatures import Function, is_async, is_context, open_signature, underlying
+from sayso.gate.parameters import FromSchema, Parameters
 from sayso.records import Effect
 from sayso.records.errors import InvalidInput, SetupError, UnknownTool
+
+Function = Callable[..., Any]
+_TAKES_KEYWORDS = 0x08  # a code object's CO_VARKEYWORDS
 
 
 class Options(TypedDict, total=False):
@@ -37,6 +38,11 @@ class Hook:
 
     @cached_property
     def _wants(self) -> tuple[list[str] | None, list[str]]:
+        code = None if hasattr(self.function, "__wrapped__") else getattr(self.function, "__code__", None)
+        if code and code.co_flags & _TAKES_KEYWORDS and not code.co_argcount + code.co_kwonlyargcount:
+            return None, []  # told without `inspect`, which is a tenth of a host hook's start
+        from sayso.gate.signatures import is_context, open_signature
+
         parameters = open_signature(self.function).parameters.values()
         named = [p.name for p in parameters if not is_context(p)]
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -89,20 +95,17 @@ class Tool:
         self.idempotent = options.get("idempotent", False)
         self.transactional = options.get("transactional", False)
         self.timeout = options.get("timeout")
-        if self.transactional and (body is None or is_async(body.function) or self.timeout):
+        if self.transactional and (body is None or parameters.is_async or self.timeout):
             raise SetupError(f"The transactional tool {name} must be a plain `def` with no timeout: it holds a lock.")
 
     @classmethod
     def from_function(
         cls, function: Function, *, name: str | None = None, effect: str | None = None, **options: Unpack[Options]
     ) -> "Tool":
-        code = underlying(function)
-        if not name and code.__name__ == "__call__":
-            raise SetupError(f"A {type(function).__name__} has no name of its own. Give the tool a `name`.")
-        parameters = FromFunction(name or code.__name__, _secret(options), function)
-        if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
-            raise SetupError(f"The tool {parameters.tool} is a generator, whose body would run after its receipt.")
-        options.setdefault("description", inspect.getdoc(code) or "")
+        from sayso.gate.annotated import FromFunction
+
+        parameters = FromFunction(name, _secret(options), function)
+        options.setdefault("description", parameters.description)
         return cls(parameters, Hook(function), effect, options)
 
     @classmethod

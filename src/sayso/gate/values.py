@@ -1,6 +1,5 @@
 """Arguments, contexts and results as JSON: exact, bounded, and alike on every database."""
 
-import dataclasses
 import hashlib
 import math
 import re
@@ -118,13 +117,19 @@ def mistaken_class(given: Any, validated: Any) -> tuple[str, str] | None:
     return None
 
 
+def _is_dataclass(value: object) -> bool:
+    return hasattr(value, "__dataclass_fields__")
+
+
 def _is_typed(value: object) -> bool:
-    return isinstance(value, Enum) or hasattr(value, "model_dump") or dataclasses.is_dataclass(value)
+    return isinstance(value, Enum) or hasattr(value, "model_dump") or _is_dataclass(value)
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(record):
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if _is_dataclass(record):
+        from dataclasses import fields
+
+        return {field.name: getattr(record, field.name) for field in fields(record)}
     return dict(record)
 
 
@@ -186,7 +191,7 @@ def _unwrapped(value: Any) -> Any:
         return value.value
     if hasattr(value, "model_dump"):
         return value.model_dump(by_alias=True, round_trip=True)
-    if dataclasses.is_dataclass(value):
+    if _is_dataclass(value):
         return _fields(value)
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
