@@ -24,7 +24,7 @@ faults: $(VENV)/.test
 hosts: $(VENV)/.test
 	PYTHON=$(abspath $(BIN))/python tests/hosts/run
 
-bench: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
+bench: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers # mypy's source is what the search is tried on
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 
 $(VENV)/.base: pyproject.toml

@@ -59,7 +59,10 @@ class Execution(Outcomes):
             earlier = key is not None and self.find(key, by=owner)
             if not earlier:
                 return self._released(self._read(judged, deps))
-        return self.execute(self._propose(judged, key).id, by=owner, deps=deps)
+        request = self._propose(judged, key)
+        if request.state is State.PENDING:
+            raise lifecycle.refusal(request)
+        return self.execute(request.id, by=owner, deps=deps)
 
     def execute(self, id: str, *, by: Principal, deps: Any = None, wait: float = PATIENCE) -> Receipt:
         """Run an approved request, at most once. A repeat gets the first receipt.

@@ -16,7 +16,13 @@ from sayso.records.errors import LedgerError
 
 _BUSY_SECONDS = 15.0
 _POLL_SECONDS = 0.005
-_PAGE_BYTES = 2048  # a step writes a little to several pages, and each is synced whole
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "temp_store = MEMORY",
+    "page_size = 2048",  # a step writes a little to several pages, and each is synced whole
+    "cache_size = -8000",  # KiB at most: room for a long conversation
+)
 
 
 @lru_cache(maxsize=512)
@@ -95,7 +101,7 @@ class Sqlite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.name, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        for pragma in ("synchronous = FULL", "fullfsync = ON", "temp_store = MEMORY", f"page_size = {_PAGE_BYTES}"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         patience = time.monotonic() + _BUSY_SECONDS
         while True:
