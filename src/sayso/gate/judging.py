@@ -91,7 +91,7 @@ class Judging(Core):
             reason = f"{tool.name} needs the role {', '.join(sorted(missing))}, which {owner.name} does not have."
             verdict = _tightened(verdict, Ruling.DENY, reason, "the tool's roles")
         if tool.when and verdict.ruling is not Ruling.DENY:
-            verdict = _tightened(verdict, *_predicate(tool, arguments, tool_context), "the tool's predicate")
+            verdict = _tightened(verdict, *_predicate(tool, arguments, tool_context), "the tool's own")
         return Judged(tool, arguments, call, origin, verdict)
 
     def _guarded(
@@ -137,7 +137,9 @@ def _predicate(tool: Tool, arguments: Arguments, context: Any) -> tuple[Ruling, 
         ruling = Ruling.ASK if answer is True else Ruling(answer or Ruling.ALLOW)
     except (InvalidInput, ValueError) as error:  # it might have meant to deny
         return Ruling.DENY, f"The predicate of {tool.name} gave no ruling. {error}"
-    return ruling, _told(str(reason), tool, arguments) or f"The predicate of {tool.name} says {ruling}."
+    return ruling, _told(
+        str(reason), tool, arguments
+    ) or f"{tool.name} has a condition of its own, which says {ruling}."
 
 
 def _told(text: str, tool: Tool, arguments: Arguments) -> str:
