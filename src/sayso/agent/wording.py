@@ -29,7 +29,9 @@ def describe(request: Request) -> str:
     if request.receipt is not None and request.state in (State.SUCCEEDED, State.FAILED):
         text = describe_receipt(request.receipt)
     else:
-        text = f"{request.outcome} {_ADVICE.get(request.state, '')}".rstrip()
+        text = (
+            f"{request.outcome}\n{_ADVICE.get(request.state, '')}".rstrip()
+        )  # a person's reason may have no full stop
     return f"{describe_edit(request)}{text}"
 
 
