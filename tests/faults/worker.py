@@ -21,7 +21,9 @@ def approved_cents(operation):
 
 
 def open_gate(database):
-    return Gate(database, approvers=["finance"], limits=Limits(lease_seconds=LEASE, deadline_seconds=20))
+    # Room for all that are left to expire: a sweep of hundreds in one commit would never outlive its faults.
+    limits = Limits(lease_seconds=LEASE, deadline_seconds=20, max_pending=10**6)
+    return Gate(database, approvers=["finance"], limits=limits)
 
 
 def work(database, provider, cursor, journal, seed, claim_check):
