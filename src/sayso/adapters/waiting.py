@@ -1,16 +1,8 @@
 """For adapters whose caller cannot pause: it waits a while, is told "pending", and may come back."""
 
 from sayso.agent.wording import describe, describe_edit
-from sayso.gate import Gate, lifecycle
-from sayso.records import Principal, Request, State
-
-
-def latest(gate: Gate, id: str, by: Principal) -> Request:
-    """The request, or the last of those that replaced it."""
-    request = gate.get(id, by=by)
-    while request.successor:
-        request = gate.get(request.successor, by=by)
-    return request
+from sayso.gate import lifecycle
+from sayso.records import Request, State
 
 
 def raise_if_rejected(request: Request) -> None:

@@ -156,8 +156,7 @@ def _execute_alone(request: Request, shared: Shared) -> None:
     if shared.app is None and (is_relayed(request) or not request.workspace):
         raise SetupError(f"Request {request.short_id} is executed by the program that proposed it, or with --app.")
     with equipped(request, shared.db, shared.app) as gate:
-        while request.successor:
-            request = gate.get(request.successor, by=shared.by)
+        request = gate.latest(request.id, by=shared.by)
         if request.state is State.PENDING and terminal.interactive() and not shared.json:
             request = terminal.ask(gate, request, shared.by)
         receipt = gate.execute(request.id, by=shared.by)

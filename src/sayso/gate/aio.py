@@ -74,6 +74,7 @@ class AsyncGate:
         self.report = _threaded(gate.report)
         self.reconcile = _threaded(gate.reconcile)
         self.get = _threaded(gate.get)
+        self.latest = _threaded(gate.latest)
         self.find = _threaded(gate.find)
         self.resolve = _threaded(gate.resolve)
         self.pending = _threaded(gate.pending)

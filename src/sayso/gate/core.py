@@ -91,6 +91,13 @@ class Core:
             raise Unavailable(f"There is no request {str(id)[:40]!a} that {by.name} may see.")
         return self._current(request)
 
+    def latest(self, id: str, *, by: Principal) -> Request:
+        """The request, or the last of those that replaced it."""
+        request = self.get(id, by=by)
+        while request.successor:
+            request = self.get(request.successor, by=by)
+        return request
+
     def sweep(self) -> None:
         """Expire overdue requests, and mark those of lost executors unknown. Reading one does the same for it."""
         while overdue := self.ledger.requests.overdue(self.now()):

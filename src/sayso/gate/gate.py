@@ -132,8 +132,7 @@ class Gate(Execution, Decisions, Oversight):
         except (ApprovalPending, Superseded) as waiting:
             request = waiting.request
         while True:
-            while request.successor:
-                request = self.get(request.successor, by=owner)
+            request = self.latest(request.id, by=owner)
             if request.state is State.PENDING:
                 request = self._ask(request)
             try:

@@ -35,7 +35,7 @@ def before(gate: Gate, owner: Principal, host: Host, payload: Payload, wait: flo
     unheard, end = Note(call.context, arguments), time.monotonic() + wait
     if earlier := unheard.take():
         with suppress(Unavailable):
-            waiting.raise_if_rejected(waiting.latest(gate, earlier, owner))
+            waiting.raise_if_rejected(gate.latest(earlier, by=owner))
     while True:
         try:
             request = _decided(gate, gate.propose(shape.tool, arguments, **proposal), unheard, end)
@@ -54,7 +54,7 @@ def before(gate: Gate, owner: Principal, host: Host, payload: Payload, wait: flo
 
 def _decided(gate: Gate, request: Request, unheard: Note, end: float) -> Request:
     """Wait for the decision, through any edits. If the wait ends first, the note stays for the retry."""
-    while (request := waiting.latest(gate, request.id, request.owner)).state is State.PENDING:
+    while (request := gate.latest(request.id, by=request.owner)).state is State.PENDING:
         unheard.write(request.id)
         if (left := end - time.monotonic()) <= 0:
             raise lifecycle.refusal(request)

@@ -101,7 +101,7 @@ class Calls:
         gate, arguments = self._gate.aio, params.arguments or {}
         name = await self._tools.prepare(params.name, arguments, params.meta or {})
         if self._unheard and (unheard := self._unheard.pop(values.digest(name, arguments), None)):
-            waiting.raise_if_rejected(await gate.run(waiting.latest, self._gate, unheard, self._owner))
+            waiting.raise_if_rejected(await gate.latest(unheard, by=self._owner))
         try:
             return await gate.call(
                 name, arguments, owner=self._owner, context=self._context, origin=self._origin, deps=exchange
@@ -114,7 +114,7 @@ class Calls:
         end = clock() + self._wait
         while True:
             self._unheard[call] = request.id
-            request = await gate.run(waiting.latest, self._gate, request.id, self._owner)
+            request = await gate.latest(request.id, by=self._owner)
             if request.state is State.PENDING:
                 if (left := end - clock()) <= 0:
                     raise lifecycle.refusal(request)
