@@ -1,15 +1,12 @@
 """The gate for async callers: each method runs on a worker thread, and async tools run on the caller's loop."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from functools import cache, wraps
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from sayso.gate import callers, lifecycle
+from sayso.gate import hops, lifecycle
 from sayso.gate.gate import Gate
 from sayso.records import Principal, Request
 
@@ -17,36 +14,10 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-@cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    """Threads start only as needed. A tool holds one while it runs, which would starve the loop's own small pool."""
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="sayso-gate")
-
-
-async def _run(work: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
-    """Run blocking work that uses the gate, in one hop to a thread.
-
-    Cancelling asks a running tool to stop and lets no other start. It takes effect once the receipt is stored.
-    """
-    loop = asyncio.get_running_loop()
-    caller, context = callers.Caller(loop), copy_context()
-    context.run(callers.current.set, caller)
-    done = asyncio.Event()
-    future = _threads(os.getpid()).submit(lambda: context.run(work, *args, **kwargs))
-    future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
-    try:
-        await done.wait()
-    except asyncio.CancelledError:
-        caller.stop()
-        await done.wait()
-        raise
-    return future.result()
-
-
 def _threaded(method: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _T]]:
     @wraps(method)
     async def threaded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await _run(method, *args, **kwargs)
+        return await hops.run(method, *args, **kwargs)
 
     return threaded
 
@@ -54,7 +25,7 @@ def _threaded(method: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _T]]
 class AsyncGate:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self.run = _run
+        self.run = hops.run
         self.check = _threaded(gate.check)
         self.digest = _threaded(gate.digest)
         self.propose = _threaded(gate.propose)
