@@ -8,8 +8,9 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from sayso import Gate, Principal
-from sayso.gate import Tool
+from sayso.gate import Tool, values
 from sayso.records.errors import InvalidInput, LimitExceeded, SetupError
+from sayso.settings import Limits
 
 
 class Speed(enum.Enum):
@@ -145,3 +146,30 @@ def test_a_schema_is_checked_and_never_fetched(ana):
 def test_a_wrong_definition_is_refused_at_once(options, function, cause):
     with pytest.raises(SetupError, match=cause):
         Gate().tool(name="t", **options)(function)
+
+
+@pytest.mark.parametrize("core", [[], {}, [1], {"a": None}])
+def test_the_limit_of_depth_is_exact(core):
+    limits = Limits(max_argument_depth=4)
+    assert values.as_object({"a": [[core]]}, "It", limits)[0] == {"a": [[core]]}
+    with pytest.raises(LimitExceeded):
+        values.as_object({"a": [[[core]]]}, "It", limits)
+
+
+def test_nested_values_are_copied_in_the_types_of_json():
+    given = {"plain": [{"n": 2**70, "x": 1.0, "yes": True}]}
+    copy, encoded = values.as_object(given, "It", Limits())
+    given["plain"][0].clear()
+    assert encoded == b'{"plain":[{"n":1180591620717411303424,"x":1.0,"yes":true}]}'
+    assert repr(copy) == repr({"plain": [{"n": 2**70, "x": 1.0, "yes": True}]})
+    other = {"a": [(1,), {1: Speed.FAST, None: Decimal("1")}]}
+    assert values.as_object(other, "It", Limits())[0] == {"a": [[1], {"1": 2, "None": "1"}]}
+    assert values.as_result([{"pin": SecretStr("1234")}], Limits())[0] == [{"pin": "[secret]"}]
+
+
+def test_a_nested_value_that_json_cannot_hold_is_refused():
+    circle = []
+    circle += [circle, circle]
+    for value, cause in ((circle, "nested deeper"), ([[float("nan")]], "not a finite"), ([["\ud800"]], "surrogate")):
+        with pytest.raises(InvalidInput, match=cause):
+            values.as_object({"a": value}, "It", Limits())

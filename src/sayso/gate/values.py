@@ -1,11 +1,14 @@
 """Arguments, contexts and results as JSON: exact, bounded, and alike on every database."""
 
+import gc
 import hashlib
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -20,6 +23,7 @@ _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _AUDITED_CHARACTERS = 1000
 _REDACTED = "[secret]"
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -36,14 +40,14 @@ def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any],
     if not isinstance(given, _OBJECTS):
         raise InvalidInput(f"{what} must be an object with named fields, not {type(given).__name__}. Nothing ran.")
     try:
-        data = _plain(given, limits.max_argument_depth, _revealed)
-        encoded = _encode(data)
+        data, encoded = _copy(given, limits.max_argument_depth, _revealed)
     except _Unfit as unfit:
         field = ".".join(map(str, unfit.path[::-1][:6]))
         raise unfit.kind(f"{what}: the field {field!a} {unfit.why}. Nothing ran.") from None
     except (UnicodeEncodeError, ValueError) as error:
         why = "holds a lone surrogate, which is not text" if isinstance(error, UnicodeError) else "has too many digits"
-        field = next(name for name, value in data.items() if not _encodes({name: value}))
+        fields = _plain(given, limits.max_argument_depth, _revealed)
+        field = next(name for name, value in fields.items() if not _encodes({name: value}))
         raise InvalidInput(f"{what}: the field {field!a} {why}. Nothing ran.") from None
     _check_size(len(encoded), what, limits)
     return data, encoded
@@ -51,11 +55,9 @@ def as_object(given: object, what: str, limits: Limits) -> tuple[dict[str, Any],
 
 def parse(text: str, what: str, limits: Limits, *, exact: bool) -> object:
     """Read JSON text. With `exact`, a number that no float can hold becomes a Decimal."""
-    import json
-
     _check_size(len(text), what, limits)
     try:
-        return json.loads(text.strip() or "{}", object_pairs_hook=_unique, parse_float=_number if exact else float)
+        return _parser(exact)(text.strip() or "{}")
     except RecursionError:
         raise LimitExceeded(f"{what} are nested deeper than SAYSO_MAX_ARGUMENT_DEPTH allows. Nothing ran.") from None
     except (ValueError, ArithmeticError) as error:
@@ -65,8 +67,7 @@ def parse(text: str, what: str, limits: Limits, *, exact: bool) -> object:
 def as_result(value: object, limits: Limits) -> tuple[Any, bool]:
     """What a receipt keeps of a result, and whether it was cut. A tool has run by now, so this never refuses."""
     try:
-        kept = _plain(value, limits.max_argument_depth, _masked)
-        encoded = _encode(kept)
+        kept, encoded = _copy(value, limits.max_argument_depth, _masked)
     except Exception:
         kept = as_text(value if isinstance(value, str) else _describe(value))
         encoded = kept.encode()
@@ -131,6 +132,27 @@ def _fields(record: Any) -> dict[str, Any]:
 
         return {field.name: getattr(record, field.name) for field in fields(record)}
     return dict(record)
+
+
+def _copy(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> tuple[Any, bytes]:
+    """In JSON's types, with its encoding. What is JSON already takes no step of Python for each member."""
+    if _is_flat(value):
+        return value.copy(), _encode(value)
+    if type(value) in (dict, list):
+        with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
+            encoded = _encode(value)
+            if (copy := _decode(encoded)) == value and _is_within(copy, depth):
+                return copy, encoded
+    copy = _plain(value, depth, unwrap)
+    return copy, _encode(copy)
+
+
+def _is_within(data: Any, depth: int) -> bool:
+    level = [data]
+    for _ in range(depth):
+        if not (level := gc.get_referents(*level)):  # the members of all its containers
+            break
+    return {dict, list}.isdisjoint(map(type, level))
 
 
 def _plain(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
@@ -208,6 +230,13 @@ def _check_size(size: int, what: str, limits: Limits) -> None:
         raise LimitExceeded(
             f"{what}: {size:,} bytes pass the limit of {most:,} (SAYSO_MAX_ARGUMENT_BYTES). Nothing ran."
         )
+
+
+@cache
+def _parser(exact: bool) -> Callable[[str], object]:
+    import json
+
+    return json.JSONDecoder(object_pairs_hook=_unique, parse_float=_number if exact else float).decode
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
