@@ -2,16 +2,21 @@ import msgspec
 
 from benchmarks.agents.work import ANSWER, TASK, Contender
 from sayso import Agent, Gate, Principal
-from sayso.agent.logs import conversation_log
+from sayso.agent.logs import conversation_log, packed
 from sayso.agent.models.scripted import ScriptedModel, call
 from sayso.ledger.runs import Runs
-from sayso.records.messages import ModelMessage, UserMessage
+from sayso.records.messages import ModelMessage, Usage, UserMessage
 
 ANA = Principal("ana")
 
 
 class Sayso(Contender):
-    def open(self, file, pay):
+    def open(self, file, _):
+        def pay(to: str, cents: int) -> str:  # each contender has the kind of function that it runs faster
+            """Pay someone."""
+            self.paid += 1
+            return "Paid."
+
         def reply(messages):
             payment = self.next_payment(len(messages))
             return call("pay", **payment) if payment else ANSWER
@@ -23,9 +28,11 @@ class Sayso(Contender):
     async def store_earlier(self, conversation):
         self.agent.model.asked.clear()
         log, db = conversation_log(conversation, ANA), self.gate.ledger.db
-        messages = [(UserMessage, ModelMessage)[number % 2](text) for number, text in enumerate(self.texts)]
-        with db.transaction():
-            Runs(db).append("earlier", [(log, msgspec.json.encode(message).decode()) for message in messages])
+        messages = [
+            ModelMessage(text, usage=Usage(125 * number, 125)) if number % 2 else UserMessage(text)
+            for number, text in enumerate(self.texts)
+        ]
+        Runs(db).append("earlier", packed((log, msgspec.json.encode(message).decode()) for message in messages))
 
     async def start(self, conversation):
         self.latest = await self.agent.start(TASK, owner=ANA, conversation=conversation)

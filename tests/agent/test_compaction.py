@@ -1,12 +1,11 @@
 from collections import deque
 
 import pytest
-from msgspec.json import decode
 
 from sayso import Agent
 from sayso.agent import compaction
 from sayso.agent.events import Compacted
-from sayso.agent.logs import Item
+from sayso.agent.logs import packed, unpacked
 from sayso.agent.transcript import Transcript
 from sayso.records.errors import InProgress
 from sayso.records.messages import ModelMessage, ToolCall, ToolResult, UserMessage
@@ -36,7 +35,7 @@ async def test_compacting_at_any_point_leaves_a_history_that_a_provider_accepts(
                 transcript.add(message)
             if cut := compaction.turn_start(transcript, point):
                 await compaction.compact(transcript, model, cut)
-            loaded = Transcript("log", "run", [("run", decode(body, type=Item), 0) for _, body in log], deque())
+            loaded = Transcript("log", "run", unpacked(("run", body) for _, body in packed(log)), deque())
             assert loaded.messages == transcript.messages
             assert [(place, call.id) for place, call in loaded.unanswered] == [("3.1", "f"), ("3.2", "g")]
             for id in "fg":

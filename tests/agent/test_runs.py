@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from sayso import Conflict, Principal, Unavailable
 from sayso.gate import Tool
 from sayso.ledger.runs import Runs
-from sayso.records.errors import InProgress
+from sayso.records.errors import InProgress, LedgerError
 from sayso.testing import call, isolated
 from tests.agent.process import agent_of
 from tests.agent.world import Person, echo, pay
@@ -93,24 +94,59 @@ async def test_eight_resumes_of_one_approval_pay_once_and_the_second_payment_sti
     assert (await agents[0].get(run.id, by=ana)).pending == run.pending[1:]
 
 
-async def test_a_stalled_holder_that_was_taken_over_writes_and_runs_nothing(stored, ana):
+@pytest.mark.parametrize("late", [call("restart"), pay("B")], ids=["allowed", "asked"])
+@pytest.mark.parametrize("rivals", [pay(), "Nothing to do"], ids=["paused", "done"])
+async def test_a_stalled_holder_that_was_taken_over_writes_and_runs_nothing(stored, ana, late, rivals):
     thinking, go_on = asyncio.Event(), asyncio.Event()
 
     async def stall(messages):
         thinking.set()
         await go_on.wait()
-        return call("restart")
+        return late
 
     stalled = asyncio.create_task(stored.agent(stall).start("Go", owner=ana))
     await thinking.wait()
-    rival = stored.agent(pay())
+    rival = stored.agent(rivals)
     with isolated(rival.gate, stored.database) as clock:
         clock.advance(3600)
         run = await rival.resume(Runs(rival.gate.ledger.db).latest(by=ana)[0].id, by=ana)
     go_on.set()
-    with pytest.raises(InProgress, match="taken over"):
+    with nullcontext() if run.state.final else pytest.raises(InProgress, match="taken over"):
         await stalled
     assert (stored.effects, (await rival.resume(run.id, by=ana)).pending) == ([], run.pending)
+    assert rival.gate.history(by=ana) == run.pending
+
+
+async def test_a_request_is_never_stored_without_the_reply_that_made_it(world, ana):
+    agent = world.agent(pay(), echo)
+    db = agent.gate.ledger.db
+    db.write(
+        """CREATE TRIGGER no_room BEFORE INSERT ON sayso.entries WHEN new.body LIKE '%"calls"%'
+           BEGIN SELECT RAISE(ABORT, 'no room'); END"""
+    )
+    with pytest.raises(LedgerError, match="no room"):
+        await agent.start("Pay", owner=ana)
+    assert (agent.gate.history(by=ana), agent.gate.audit()) == ([], [])
+    db.write("DROP TRIGGER no_room")
+    [request] = (await agent.resume(Runs(db).latest(by=ana)[0].id, by=ana)).pending
+    agent.gate.approve(request.id, by=ana)
+    assert (await agent.resume(request.origin.run, by=ana)).answer == "did pay A 5"
+
+
+async def test_only_the_taking_of_a_lease_goes_unsynced(world, ana):
+    agent = world.agent(pay(), echo)
+    statements = []
+    with agent.gate.ledger.db.transaction() as connection:
+        connection.set_trace_callback(statements.append)
+    run = await agent.start("Pay", owner=ana)
+    agent.gate.approve(run.pending[0].id, by=ana)
+    assert (await agent.resume(run.id, by=ana)).state == "done"
+    start = statements.index("PRAGMA synchronous = NORMAL")
+    assert [sql[:42] for sql in statements[start + 1 : start + 3]] == [
+        "UPDATE sayso_runs SET state = 'running', h",
+        "PRAGMA synchronous = FULL",
+    ]
+    assert sum("PRAGMA" in sql for sql in statements) == 2
 
 
 async def test_cancelling_from_elsewhere_stops_a_run_that_is_held(stored, ana):
@@ -169,8 +205,8 @@ async def test_a_run_writes_only_what_is_new(world, ana):
     while run.pending:
         agent.gate.approve(run.pending[0].id, by=ana)
         run = await agent.resume(run.id, by=ana)
-    [(entries, size)] = agent.gate.ledger.db.read("SELECT count(*), sum(length(body)) FROM sayso.entries")
-    assert entries == 42 and size < 55_000
+    stored = "\n".join(body for (body,) in agent.gate.ledger.db.read("SELECT body FROM sayso.entries"))
+    assert len(stored.splitlines()) == 42 and len(stored) < 55_000
 
 
 async def test_pruning_keeps_runs_that_wait_and_the_receipts_of_those_that_go(stored, ana):

@@ -1,6 +1,7 @@
 import pytest
 
 from sayso import Conflict, Unavailable, settings
+from sayso.records import Origin, Preview
 from sayso.records.errors import InvalidInput, LedgerError
 
 
@@ -67,3 +68,33 @@ def test_pruning_drops_payloads_and_a_late_retry_still_cannot_run(gate, clock, p
     with pytest.raises(Conflict):
         propose(501, key="k")
     assert (len(paid), len(gate.audit(request=old.id))) == (1, 4)
+
+
+def test_the_audit_of_a_run_has_its_steps_and_its_reads_in_order(gate, propose, ana):
+    gate.tool(effect="read", name="look")(lambda: "seen")
+    ours, other = Origin(run="ours"), Origin(run="other")
+    first, _ = propose(1, origin=ours), propose(2, origin=other)
+    for origin in (ours, other):
+        gate.call("look", {}, owner=ana, origin=origin)
+    gate.ledger.audit.flush()
+    second = propose(3, origin=ours)
+    gate.execute(gate.approve(first.id, by=ana).id, by=ana)
+    assert [(event.kind, event.request) for event in gate.audit(run="ours")] == [
+        ("pending", first.id),
+        ("read", None),
+        ("pending", second.id),
+        *((kind, first.id) for kind in ("approved", "running", "succeeded")),
+    ]
+
+
+@pytest.mark.parametrize(("size", "output"), [(50_000, 0), (0, 50_000), (50_000, 50_000)])
+def test_a_long_request_comes_back_whole_until_it_is_pruned(gate, clock, ana, size, output):
+    hooks = {"preview": lambda: Preview(rehearsing=True), "rehearse": lambda: Preview(output="b" * output)}
+    gate.tool(effect="write", name="save", **hooks)(lambda text: len(text))
+    done, waiting = (gate.propose("save", {"text": letter * (size + 1)}, owner=ana) for letter in "az")
+    assert [len(gate.rehearse(r.id, by=ana).review.preview.output) for r in (done, waiting)] == [output] * 2
+    assert gate.execute(gate.approve(done.id, by=ana).id, by=ana).result == size + 1
+    clock.advance(3600)
+    assert gate.prune(60, by=ana) == 1
+    assert [request.arguments for request in gate.history(by=ana)] == [waiting.arguments, {}]
+    assert gate.ledger.db.read("SELECT request FROM sayso.long_bodies") == [(waiting.id,)]

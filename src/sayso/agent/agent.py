@@ -132,9 +132,10 @@ class Agent:
     async def compact(self, conversation: str, *, by: Principal) -> int:
         """Summarise a conversation now, but for a turn that still waits. Gives the number of messages replaced."""
         log, unsaved = logs.conversation_log(conversation, by), deque[Entry]()
-        stored = await self.gate.aio.run(lambda: logs.read(self._runs, log))
+        stored = await self.gate.aio.run(lambda: self._runs.entries(log))
         unfinished = await self.gate.aio.run(lambda: self._runs.unfinished(conversation, by=by))
-        transcript = Transcript(log, unfinished[-1].id if unfinished else "", stored, unsaved)  # keeps that run's task
+        waiting = unfinished[-1].id if unfinished else ""  # whose task is kept
+        transcript = await self.gate.aio.run(lambda: Transcript(log, waiting, logs.unpacked(stored), unsaved))
         if cut := compaction.turn_start(transcript, len(transcript.messages)):
             await compaction.compact(transcript, self.model, cut)
             if not await self.gate.aio.run(self._runs.append_at, len(stored), stored[-1][0], unsaved[0]):

@@ -1,6 +1,6 @@
 """A run's dealings with the gate. All of it blocks, so that one hop to a thread does all there is to do for a call."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,8 @@ from sayso.records.errors import (
 )
 from sayso.records.messages import ToolCall
 from sayso.records.runs import Run
+
+Store = Callable[[Request | None], object]
 
 OPEN = (State.PENDING, State.APPROVED)
 _RAN = (State.SUCCEEDED, State.FAILED)
@@ -62,11 +64,14 @@ class Calls:
         self._gate, self._runs = gate, Runs(gate.ledger.db)
         self._run, self._owner = run, run.owner
 
-    def attempt(self, key: str, call: ToolCall, origin: Origin) -> Outcome | Request:
-        """Take a call as far as it goes: to its outcome, or to a pending request. Raises `Paused`."""
+    def attempt(self, key: str, call: ToolCall, origin: Origin, store: Store | None = None) -> Outcome | Request:
+        """Take a call as far as it goes: to its outcome, or to a pending request. Raises `Paused`.
+
+        `store(request)` runs in the commit of a new request, and `store(None)` before an earlier one goes on.
+        """
         while True:
             try:
-                return self._advance(key, call, origin)
+                return self._advance(key, call, origin, store)
             except Superseded:
                 continue  # its successor has the key now
             except (ApprovalPending, Closed) as refusal:
@@ -80,9 +85,11 @@ class Calls:
             except InvalidInput as error:
                 return self.withdraw(key, Outcome(State.FAILED, wording.describe_refusal(error)))
 
-    def _advance(self, key: str, call: ToolCall, origin: Origin) -> Outcome | Request:
+    def _advance(self, key: str, call: ToolCall, origin: Origin, store: Store | None) -> Outcome | Request:
         gate, owner = self._gate, self._owner
         request = gate.find(key, by=owner)
+        if request is not None and store:
+            store(None)
         if request is not None and request.state is State.UNKNOWN:
             with suppress(AlreadyDecided):
                 request = gate.reconcile(request.id, by=owner)  # asks the tool's reconciler, if it has one
@@ -91,7 +98,7 @@ class Calls:
                 state = earlier.state if earlier.state.settled else State.CANCELLED
                 return Outcome(state, wording.describe_repeat(earlier), repeat=True)
             receipt = gate.call(
-                call.name, call.arguments, owner=owner, key=key, context=self._run.context, origin=origin
+                call.name, call.arguments, owner=owner, key=key, context=self._run.context, origin=origin, along=store
             )
         elif request.state in (State.APPROVED, State.RUNNING, *_RAN):  # a repeat gets the receipt, past the guards
             receipt = gate.execute(request.id, by=owner, wait=0)

@@ -1,7 +1,7 @@
 """What a held run has yet to store.
 
-Entries wait here so that several share one commit. All are stored before the gate sees a call, so a crash can lose
-only results, which the requests of the run give again.
+Entries wait here so that several share one commit. All are stored before a call runs, and no later than its request,
+so a crash can lose only results, which the requests of the run give again.
 """
 
 import threading
@@ -32,7 +32,7 @@ class Journal:
     def open(self, log: str | None = None) -> Transcript:
         """The transcript of a sub-agent's log, or else of the run's conversation."""
         log = log or logs.conversation_log(self.run.conversation, self.run.owner)
-        return Transcript(log, self.run.id, logs.read(self.hold.runs, log), self._unsaved)
+        return Transcript(log, self.run.id, logs.unpacked(self.hold.runs.entries(log)), self._unsaved)
 
     def spend(self, usage: Usage, *, turns: int = 0) -> None:
         used = self.run.usage
@@ -42,11 +42,13 @@ class Journal:
     def save(self) -> None:
         """Raises `InProgress` if the hold is lost."""
         with self._saving:
-            if entries := list(self._unsaved.copy()):
-                self.hold.append(entries)
+            if entries := self._unsaved.copy():
+                self.hold.append(logs.packed(entries))
                 for _ in entries:  # only now, so that a failed write leaves no gap in a log
                     self._unsaved.popleft()
 
     def release(self, state: RunState, **details: Any) -> Run:
         with self._saving:
-            return self.hold.release(state, list(self._unsaved), **details)
+            run = self.hold.release(state, logs.packed(self._unsaved), **details)
+            self._unsaved.clear()
+            return run

@@ -1,8 +1,12 @@
-"""What a log holds, and reading it."""
+"""What a log holds: a line of JSON for each item, and an entry for the lines of one commit."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 
-from sayso.ledger.runs import Runs
+from sayso.ledger.runs import Entry
 from sayso.records import Principal, Record, State
 from sayso.records.errors import LedgerError
 from sayso.records.messages import Message
@@ -27,9 +31,9 @@ class Summary(Record, frozen=True, tag="summary"):
 
 
 Item = Message | Interim | Refusal | Summary
-Stored = list[tuple[str, Item, int]]  # each item with the run that appended it, and its size in characters
+Stored = list[tuple[str, list[Item]]]  # the items of each entry, with the run that appended it
 
-_decode = msgspec.json.Decoder(Item).decode
+_decode = msgspec.json.Decoder(Item).decode_lines
 
 
 def conversation_log(conversation: str, owner: Principal) -> str:
@@ -37,8 +41,12 @@ def conversation_log(conversation: str, owner: Principal) -> str:
     return f"{owner.name}\n{conversation}"
 
 
-def read(runs: Runs, log: str) -> Stored:
+def packed(lines: Iterable[Entry]) -> list[Entry]:
+    return [(log, "\n".join(line for _, line in group)) for log, group in groupby(lines, itemgetter(0))]
+
+
+def unpacked(entries: Iterable[tuple[str, str]]) -> Stored:
     try:
-        return [(run, _decode(body), len(body)) for run, body in runs.entries(log)]
+        return [(run, _decode(body)) for run, body in entries]
     except msgspec.MsgspecError as error:
         raise LedgerError(f"A stored conversation is damaged: {error}.") from None

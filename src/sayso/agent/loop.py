@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ from sayso.gate import Gate, Tool
 from sayso.records import Effect, Origin, Request, State
 from sayso.records.errors import ModelError
 from sayso.records.messages import ModelMessage, ToolCall, ToolResult, UserMessage
-from sayso.records.runs import RunState
+from sayso.records.runs import Run, RunState
 
 _T = TypeVar("_T")
 _MAX_REPEATS = 5
@@ -67,6 +68,30 @@ class Shared:
     def attempt(self, key: str, call: ToolCall, origin: Origin) -> Outcome | Request:
         self.journal.save()
         return self.calls.attempt(key, call, origin)
+
+    def attempt_alone(self, key: str, call: ToolCall, origin: Origin, *, unattended: bool) -> Outcome | Request:
+        """As `attempt`, in fewer commits, for a call with an effect while nothing else of the run is at work.
+
+        The model's reply shares the request's commit. So does the pause, if the call is `unattended`: nobody can be
+        asked, and no other call is behind it.
+        """
+
+        def store(request: Request | None) -> None:
+            if unattended and request and request.state is State.PENDING and not request.review.preview.rehearsing:
+                self.suspend(Paused(request))
+            else:
+                self.journal.save()
+
+        tool = self.gate.tools[call.name]
+        if tool.access or tool.preview or tool.when or self.gate.guards.any_at("call"):
+            self.journal.save()  # hooks take their time, and a crash in one must not lose the reply
+        outcome = self.calls.attempt(key, call, origin, store)
+        self.journal.save()
+        return outcome
+
+    def suspend(self, pause: Paused, state: RunState = RunState.PAUSED) -> Run:
+        waiting = self.calls.waiting(*pause.waiting)
+        return self.journal.release(state, waiting=waiting, error=pause.reason, retry=pause.retry)
 
 
 class Loop:
@@ -165,9 +190,12 @@ class Loop:
     async def through_gate(self, key: str, call: ToolCall) -> Outcome:
         shared, screen, asked = self.shared, self.shared.stage.screen, None
         writes = shared.gate.tools[call.name].effect is Effect.WRITE
+        attempt = shared.attempt
+        if self._is_root and not self._is_read(call):
+            attempt = partial(shared.attempt_alone, unattended=screen is None and len(self.transcript.unanswered) == 1)
         while True:
             async with shared.writing if writes else nullcontext():
-                outcome = await self._hop(shared.attempt, key, call, self._origin)
+                outcome = await self._hop(attempt, key, call, self._origin)
             if not isinstance(outcome, Request):
                 return outcome
             if outcome.id == asked or (screen is None and not outcome.review.preview.rehearsing):

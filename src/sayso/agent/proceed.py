@@ -12,7 +12,6 @@ from sayso.agent.loop import Ended, Loop, Role, Shared
 from sayso.agent.stage import Stage
 from sayso.agent.transcript import Transcript
 from sayso.gate import Gate, values
-from sayso.records import Request
 from sayso.records.errors import InProgress, ModelError, Stopped
 from sayso.records.runs import Run, RunState
 
@@ -39,10 +38,6 @@ async def proceed(
 
 async def _finish(loop: Loop) -> Run:
     gate, journal, hop = loop.shared.gate, loop.shared.journal, loop.shared.gate.aio.run
-
-    def suspend(state: RunState, error: str, *waiting: Request, retry: float | None = None) -> Run:
-        return journal.release(state, waiting=loop.shared.calls.waiting(*waiting), error=error, retry=retry)
-
     try:
         answer = await loop.run()
     except asyncio.CancelledError:
@@ -51,9 +46,9 @@ async def _finish(loop: Loop) -> Run:
                 await hop(endings.end, gate, journal, RunState.CANCELLED, endings.CANCELLED)
         raise
     except Paused as pause:
-        return await hop(suspend, RunState.PAUSED, pause.reason, *pause.waiting, retry=pause.retry)
+        return journal.run if journal.run.state is RunState.PAUSED else await hop(loop.shared.suspend, pause)
     except ModelError as error:
-        return await hop(suspend, RunState.FAILED, values.as_text(str(error)))
+        return await hop(loop.shared.suspend, Paused(reason=values.as_text(str(error))), RunState.FAILED)
     except Ended as ended:
         return await hop(endings.end, gate, journal, ended.state, str(ended))
     except Stopped as stop:

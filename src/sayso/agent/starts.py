@@ -35,12 +35,12 @@ def begin(gate: Gate, run: Run, memory: Memory | None) -> tuple[Journal, Transcr
     log, unsaved, stored = logs.conversation_log(run.conversation, run.owner), deque[Entry](), []
     if run.conversation != run.id:
         endings.make_way(gate, run.conversation, run.owner)
-        stored = logs.read(runs, log)
+        stored = logs.unpacked(runs.entries(log))
     transcript = Transcript(log, run.id, stored, unsaved)
     endings.tell_of_waiting(gate, run, transcript)
     recalled = memory.remind(run.task, by=run.owner, told=transcript.messages) if memory else ""
     transcript.add(UserMessage(recalled + run.task))
-    hold = runs.create(run, list(unsaved), lease=gate.limits.lease_seconds)
+    hold = runs.create(run, logs.packed(unsaved), lease=gate.limits.lease_seconds)
     unsaved.clear()
     return Journal(hold, unsaved), transcript
 

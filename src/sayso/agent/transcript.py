@@ -23,19 +23,26 @@ class Transcript:
     def __init__(self, log: str, run: str, stored: Stored, unsaved: deque[Entry]) -> None:
         self.messages: list[Message] = []  # of the whole conversation
         self.own: list[Item] = []  # of this run, which no summary replaces
-        self.tokens = 0  # the provider's last count, plus an estimate of what came since
+        self._tokens = self._counted = 0  # in so many of the messages
         self._log, self._run, self._unsaved = log, run, unsaved
         self._turns: Counter[str] = Counter()  # for each run, its replies that made calls
         self._owed: dict[str, list[tuple[str, ToolCall]]] = {}  # for each run, its calls that have no result
         self._open: list[ToolCall] = []  # the calls at the end of `messages` that have none there
         self._caller = ""  # the run that made those
-        for author, item, size in stored:
-            self._apply(author, item, size)
+        for author, items in stored:
+            self._apply(author, items)
 
     def add(self, item: Item) -> None:
-        body = _encode(item).decode()
-        self._unsaved.append((self._log, body))
-        self._apply(self._run, item, len(body))
+        self._unsaved.append((self._log, _encode(item).decode()))
+        self._apply(self._run, [item])
+
+    @property
+    def tokens(self) -> int:
+        """The provider's last count, plus an estimate of what came since."""
+        if since := self.messages[self._counted :]:
+            self._tokens += len(_encode(since)) // CHARACTERS_PER_TOKEN
+            self._counted += len(since)
+        return self._tokens
 
     @property
     def unanswered(self) -> list[tuple[str, ToolCall]]:
@@ -44,8 +51,10 @@ class Transcript:
 
     @property
     def answer(self) -> str | None:
-        last = next((item for item in reversed(self.own) if not isinstance(item, Summary)), None)
-        return last.text if isinstance(last, ModelMessage) and not last.calls else None
+        for last in reversed(self.own):
+            if not isinstance(last, Summary):
+                return last.text if isinstance(last, ModelMessage) and not last.calls else None
+        return None
 
     @property
     def turn_refusals(self) -> set[State]:
@@ -80,25 +89,25 @@ class Transcript:
             return [*self.messages, UserMessage(wording.CARRY_ON)]
         return self.messages
 
-    def _apply(self, run: str, item: Item, size: int) -> None:
+    def _apply(self, run: str, items: list[Item]) -> None:
         if run == self._run:
-            self.own.append(item)
-        self.tokens += size // CHARACTERS_PER_TOKEN
-        if type(item) is not UserMessage and type(item) is not ModelMessage:
-            self._apply_other(run, item, size)
-            return
-        if self._open:
-            self._close_turn()
-        self.messages.append(item)
-        if type(item) is ModelMessage:
-            if item.calls:
-                turn = self._turns[run] = self._turns[run] + 1
-                self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(item.calls)]
-                self._open, self._caller = list(item.calls), run
-            if item.usage.input_tokens:
-                self.tokens = item.usage.input_tokens + item.usage.output_tokens
+            self.own += items
+        for item in items:
+            if type(item) is not UserMessage and type(item) is not ModelMessage:
+                self._apply_other(run, item)
+                continue
+            if self._open:
+                self._close_turn()
+            self.messages.append(item)
+            if type(item) is ModelMessage:
+                if item.calls:
+                    turn = self._turns[run] = self._turns[run] + 1
+                    self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(item.calls)]
+                    self._open, self._caller = list(item.calls), run
+                if (usage := item.usage).input_tokens:
+                    self._tokens, self._counted = usage.input_tokens + usage.output_tokens, len(self.messages)
 
-    def _apply_other(self, run: str, item: Item, size: int) -> None:
+    def _apply_other(self, run: str, item: Item) -> None:
         if isinstance(item, ToolResult):
             _, call = self._owed[run].pop(0)
             if self._open and self._caller == run:
@@ -110,7 +119,7 @@ class Transcript:
         elif isinstance(item, Interim) and self._open:
             self.messages.append(ToolResult(self._open.pop(0).id, item.text))
         elif isinstance(item, Summary):
-            self.messages, self.tokens = list(item.messages), size // CHARACTERS_PER_TOKEN
+            self.messages, self._tokens, self._counted = list(item.messages), 0, 0
             self._open = _open_calls(item.messages)
 
     def _close_turn(self) -> None:

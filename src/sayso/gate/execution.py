@@ -12,6 +12,7 @@ from sayso.gate.claims import require_owner
 from sayso.gate.context import ToolContext
 from sayso.gate.judging import NOWHERE, Given, Judged
 from sayso.gate.outcomes import Outcomes
+from sayso.gate.proposals import Along
 from sayso.gate.tools import Tool
 from sayso.records import Effect, Origin, Principal, Receipt, Request, Ruling, State
 from sayso.records.errors import CallFailed, Conflict, LedgerError, Stopped, ToolFailed, UnknownTool
@@ -51,15 +52,19 @@ class Execution(Outcomes):
         context: dict[str, Any] | None = None,
         origin: Origin = NOWHERE,
         deps: Any = None,
+        along: Along | None = None,
     ) -> Receipt:
-        """Propose and execute. An allowed read is only checked, run and logged: it has no request."""
+        """Propose and execute. An allowed read is only checked, run and logged: it has no request.
+
+        `along(request)` runs inside the commit that stores a new request. If it raises, nothing is stored or run.
+        """
         judged = self._judge(tool, arguments, owner, context, origin)
         if judged.verdict.ruling is Ruling.ALLOW and judged.verdict.effect is Effect.READ:
             # A key may be held by a request from when the policy asked, and a rejection is never revived.
             earlier = key is not None and self.find(key, by=owner)
             if not earlier:
                 return self._released(self._read(judged, deps))
-        request = self._propose(judged, key)
+        request = self._propose(judged, key, along)
         if request.state is State.PENDING:
             raise lifecycle.refusal(request)
         return self.execute(request.id, by=owner, deps=deps)

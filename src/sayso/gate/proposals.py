@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,8 @@ from sayso.gate.judging import NOWHERE, Given, Judged, Judging, described
 from sayso.gate.tools import Tool
 from sayso.records import Decision, Origin, Preview, Principal, Request, Review, Ruling, State
 from sayso.records.errors import Conflict, Denied, InvalidInput, LedgerError, LimitExceeded
+
+Along = Callable[[Request], object]  # a caller's own writes to the ledger
 
 _FIRST_STATE = {Ruling.ALLOW: State.APPROVED, Ruling.ASK: State.PENDING, Ruling.DENY: State.DENIED}
 _LONGEST_KEY = 500
@@ -54,7 +57,7 @@ class Proposals(Judging):
             request = self.get(id, by=by)
         return request
 
-    def _propose(self, judged: Judged, key: str | None) -> Request:
+    def _propose(self, judged: Judged, key: str | None, along: Along | None = None) -> Request:
         key = key if key is None else _checked(key)
         owner, digest, first_digest = judged.call.owner, judged.digest, judged.first_digest
         digests = (digest, first_digest or digest)
@@ -64,7 +67,7 @@ class Proposals(Judging):
             return earlier
         request = self._draft(judged, key, digest, first_digest)
         try:
-            while not self._add(request, owner, unless_open=key is None):
+            while not self._add_with(along, request, unless_open=key is None):
                 if earlier := self._earlier(owner, key, digests) or self.ledger.requests.get(request.id):
                     return earlier
                 self._name_obstacle(request)
@@ -128,6 +131,14 @@ class Proposals(Judging):
         }
         step = self._event(request, by, facts, "allowed" if request.state is State.APPROVED else "")
         return self.ledger.requests.add(request, step, unless_open=unless_open, max_pending=self.limits.max_pending)
+
+    def _add_with(self, along: Along | None, request: Request, *, unless_open: bool) -> bool:
+        if along is None:
+            return self._add(request, request.owner, unless_open=unless_open)
+        with self.ledger.db.transaction():
+            if added := self._add(request, request.owner, unless_open=unless_open):
+                along(request)
+        return added
 
     def _name_obstacle(self, request: Request) -> None:
         """Raise for whatever kept the request out of the ledger, unless that has gone away."""

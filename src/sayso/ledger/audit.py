@@ -18,6 +18,14 @@ _FLUSH_SECONDS = 0.25
 _ROWS_A_STATEMENT = 500
 _MOST_UNWRITTEN = 10_000
 
+# A request knows its latest event, and each event the one before.
+_STEPS = """WITH RECURSIVE steps (seq) AS (
+        SELECT event FROM sayso.requests WHERE {} = ?
+        UNION ALL SELECT earlier FROM steps JOIN sayso.events USING (seq)
+    ) SELECT seq FROM steps"""
+_OF_REQUEST = f"e.seq IN ({_STEPS.format('id')})"
+_OF_RUN = f"e.seq IN ({_STEPS.format('run')} UNION ALL SELECT seq FROM sayso.events WHERE run = ? AND request IS NULL)"
+
 
 class Audit:
     def __init__(self, db: Database) -> None:
@@ -82,18 +90,19 @@ class Audit:
         filters = {
             "e.seq > ?": after,
             "e.owner = ?": owner,
-            "e.request = (SELECT seq FROM sayso.requests WHERE id = ?)": request,
-            "e.run = ?": run,
+            _OF_REQUEST: request,
+            _OF_RUN: run,
             r"e.tool LIKE ? ESCAPE '\'": tool and like(tool),
             "e.actor = ?": actor,
             "e.kind = ?": kind,
             "e.at >= ?": since,
         }
         given = {condition: value for condition, value in filters.items() if value is not None}
+        params = [value for condition, value in given.items() for _ in range(condition.count("?"))]
         rows = self._db.read(
             f"""SELECT e.seq, e.at, e.kind, e.actor, e.owner, e.tool, r.id, e.run, e.detail
                 FROM sayso.events e LEFT JOIN sayso.requests r ON r.seq = e.request
                 WHERE {" AND ".join(given)} ORDER BY e.seq {"DESC" if newest else ""} LIMIT ?""",
-            (*given.values(), 2**62 if limit is None else limit),
+            (*params, 2**62 if limit is None else limit),
         )
         return [Event(*row[:-1], msgspec.json.decode(row[-1])) for row in (reversed(rows) if newest else rows)]  # type: ignore[call-arg]

@@ -1,13 +1,13 @@
 """What the stores ask of a database, and all of it that the two dialects share.
 
-SQL is written once, with `?` for parameters and `sayso.` before each table.
+SQL is written once, with `?` for parameters and `sayso.` before each table. `NEXT_EVENT` numbers an audit event.
 """
 
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from sayso.ledger.commits import GroupCommit
@@ -62,6 +62,15 @@ class Database(ABC):
         except self.errors as error:
             raise self._refusal("write to", error) from error
 
+    def write_lease(self, sql: str, params: Sequence[Any]) -> int:
+        """As `write`, for a statement that only says which process is at work: it need not outlast that process."""
+        if self.in_transaction:
+            return self.write(sql, params)
+        try:
+            return self._write_lease(Statement(sql, params, None))
+        except self.errors as error:
+            raise self._refusal("write to", error) from error
+
     @contextmanager
     def transaction(self) -> Iterator[Any]:
         """Join this thread's reads and writes in one commit, and give the driver's connection. These nest."""
@@ -74,6 +83,10 @@ class Database(ABC):
             raise self._refusal("write to", error) from error
         finally:
             self._joined.connection = outer
+
+    def one_commit(self) -> AbstractContextManager[Any]:
+        """As `transaction`, but inside another it only joins that: for work that has nothing to undo if it raises."""
+        return nullcontext() if self.in_transaction else self.transaction()
 
     @contextmanager
     def lent(self, connection: Any) -> Iterator[None]:
@@ -95,6 +108,9 @@ class Database(ABC):
 
     def _now(self) -> float:
         return time.time()
+
+    def _write_lease(self, statement: Statement) -> int:
+        return self._commits.write(statement)
 
     @abstractmethod
     def notify(self) -> None:

@@ -5,8 +5,8 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import psycopg
@@ -17,7 +17,7 @@ from sayso.ledger.database import Database, Row, Statement
 from sayso.records.errors import SetupError
 
 _T = TypeVar("_T")
-_Connection = psycopg.Connection[Row]
+_Cursor = psycopg.RawCursor[Row]
 
 _POOL_SIZE = 16
 _PATIENCE_SECONDS = 10
@@ -32,8 +32,15 @@ _SESSION = """
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> bytes:
-    numbers = itertools.count(1)
+    numbers, sql = itertools.count(1), sql.replace("NEXT_EVENT", "nextval('sayso.events_seq_seq')")
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode()
+
+
+class _Connection(psycopg.Connection[Row]):
+    @cached_property
+    def writer(self) -> Callable[[str], _Cursor]:
+        """A cursor for each statement: one that repeats its last need not work out the parameters' types again."""
+        return lru_cache(maxsize=16)(lambda _: psycopg.RawCursor(self))
 
 
 class Postgres(Database):
@@ -55,6 +62,7 @@ class Postgres(Database):
         except psycopg.Error as error:
             raise self._refusal("reach", error) from error
         self._pool: ConnectionPool[_Connection] = ConnectionPool(
+            connection_class=_Connection,
             kwargs=self._options,
             configure=_configure,
             min_size=1,
@@ -103,34 +111,33 @@ class Postgres(Database):
             self._clock_read = answered if answered - asked < 0.5 else 0.0  # a slow answer tells little
         return time.time() + self._clock_ahead
 
-    def _execute(self, connection: _Connection, statement: Statement) -> psycopg.RawCursor[Row]:
+    def _execute(self, connection: _Connection, statement: Statement, cursor: _Cursor | None = None) -> _Cursor:
         if statement.lock is not None:
-            psycopg.RawCursor(connection).execute(_LOCK, (statement.lock,))
-        return psycopg.RawCursor(connection).execute(_translate(statement.sql), statement.params)
+            connection.writer(_LOCK).execute(_LOCK, (statement.lock,))
+        return (cursor or psycopg.RawCursor(connection)).execute(_translate(statement.sql), statement.params)
 
     def _read_alone(self, sql: str, params: Sequence[Any]) -> list[Row]:
         return self._connected(lambda connection: self._execute(connection, Statement(sql, params, None)).fetchall())
 
     def _write_alone(self, statement: Statement) -> int:
-        if statement.lock is None:
-            return self._connected(lambda connection: self._execute(connection, statement).rowcount)
-        return self._connected(lambda connection: self._pipelined(connection, [statement]))[0]
+        def write(connection: _Connection) -> int:
+            cursor = connection.writer(statement.sql)
+            with nullcontext() if statement.lock is None else _pipeline(connection):
+                self._execute(connection, statement, cursor)
+            return cursor.rowcount
+
+        return self._connected(write)
 
     def _write_together(self, statements: list[Statement]) -> list[int]:
         # A group must not queue behind a row that one of its writers wants: it fails, and they go alone.
         impatience = Statement("SELECT set_config('lock_timeout', '50ms', true)", (), None)
-        return self._connected(lambda connection: self._pipelined(connection, [impatience, *statements]))[1:]
 
-    def _pipelined(self, connection: _Connection, statements: list[Statement]) -> list[int]:
-        """One round trip, and one implicit transaction."""
-        with connection.pipeline():
-            try:
-                cursors = [self._execute(connection, statement) for statement in statements]
-            except BaseException:  # leaving the pipeline would commit what was sent before the driver refused
-                with suppress(psycopg.Error):
-                    connection.execute("ROLLBACK")
-                raise
-        return [cursor.rowcount for cursor in cursors]
+        def write(connection: _Connection) -> list[int]:
+            with _pipeline(connection):
+                _, *cursors = [self._execute(connection, statement) for statement in (impatience, *statements)]
+            return [cursor.rowcount for cursor in cursors]
+
+        return self._connected(write)
 
     def _connected(self, work: Callable[[_Connection], _T], *, retry: bool = True) -> _T:
         connection = self._pool.getconn()
@@ -154,6 +161,18 @@ class Postgres(Database):
     def _savepoint(self, connection: _Connection) -> Iterator[_Connection]:
         with connection.transaction():
             yield connection
+
+
+@contextmanager
+def _pipeline(connection: _Connection) -> Iterator[None]:
+    """One round trip, and one implicit transaction."""
+    with connection.pipeline():
+        try:
+            yield
+        except BaseException:  # leaving the pipeline would commit what was sent before the driver refused
+            with suppress(psycopg.Error):
+                connection.execute("ROLLBACK")
+            raise
 
 
 def _configure(connection: _Connection) -> None:

@@ -1,6 +1,6 @@
 """Requests: one statement adds one, and one compare-and-set makes each step."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sayso.ledger import rows
@@ -10,7 +10,7 @@ from sayso.ledger.halts import NOT_HALTED
 from sayso.records import Request, State
 
 _RECALLED_REQUESTS = 512
-_RECALLED_BODY_BYTES = 16 * 2**10
+_SHORT_BODY = 16 * 2**10
 _PAGE = 500
 
 _OPEN_TWINS = """(SELECT seq, state, due FROM sayso.requests WHERE closed IS NULL AND owner = ? AND digest = ? UNION ALL
@@ -20,10 +20,13 @@ _OPEN_TWIN = f"SELECT seq FROM {_OPEN_TWINS}"
 _DOUBTFUL_TWIN = f"{_OPEN_TWIN} WHERE CASE state WHEN 'running' THEN due <= ? ELSE state = 'unknown' END"
 _PENDING = "SELECT count(*) FROM sayso.requests WHERE owner = ? AND state = 'pending'"
 _INSERT = """INSERT INTO sayso.requests (id, owner, key, tool, digest, first_digest, audience, run, closed,
-        state, version, due, event_at, event_kind, event_actor, event_detail, progress, body)
-    SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? WHERE"""
-_UPDATE = """UPDATE sayso.requests SET
-    state = ?, version = ?, event_at = ?, event_kind = ?, event_actor = ?, event_detail = ?, progress = ?"""
+        state, version, due, event, event_at, event_kind, event_actor, event_detail, progress, body)
+    SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NEXT_EVENT, ?, ?, ?, ?, ?, ? WHERE"""
+_UPDATE = """UPDATE sayso.requests SET state = ?, version = ?,
+    event = NEXT_EVENT, event_at = ?, event_kind = ?, event_actor = ?, event_detail = ?, progress = ?"""
+_KEEP_LONG = "INSERT INTO sayso.long_bodies VALUES (?, ?) ON CONFLICT (request) DO UPDATE SET body = excluded.body"
+_UNUSED_LONG = """SELECT request FROM sayso.long_bodies
+    WHERE (SELECT r.body FROM sayso.requests r WHERE id = request) IS NULL"""
 
 
 class Step(NamedTuple):
@@ -48,7 +51,7 @@ class Requests:
         closed = step.at if state.settled else None
         params = [request.id, owner, request.key, request.tool, digest, request.first_digest]
         params += [rows.audience_of(request), request.origin.run, closed, state.value, 0, due]  # type: ignore[list-item]
-        params += [step.at, step.kind, step.actor, self._audit.detail(step.facts), progress, body]  # type: ignore[list-item]
+        params += [step.at, step.kind, step.actor, self._audit.detail(step.facts), progress, _in_row(body)]  # type: ignore[list-item]
         conditions: dict[str, Row] = {"1 = 1": ()}
         if closed is None and unless_open:
             conditions[f"NOT EXISTS ({_OPEN_TWIN})"] = _twins(owner, request.digests)
@@ -57,8 +60,8 @@ class Requests:
         if state is State.PENDING:
             conditions[f"({_PENDING}) < ?"] = (owner, max_pending)
         sql = f"{_INSERT} {' AND '.join(conditions)} ON CONFLICT DO NOTHING"
-        added = self._db.write(sql, sum(conditions.values(), tuple(params)), lock=owner) == 1
-        if added:
+        added = self._write(sql, sum(conditions.values(), tuple(params)), owner, request.id, body)
+        if added and len(body) <= _SHORT_BODY:
             self._remember(request.id, (body, progress, state.value, 0, due))
         return added
 
@@ -83,9 +86,9 @@ class Requests:
         if new.state.settled or new.permission_only:
             sql += ", closed = ?, key = NULL" if new.state is State.SUPERSEDED else ", closed = ?"
             params.append(step.at)
-        if new.review is not old.review:
+        if body := "" if new.review is old.review else rows.body_of(new):
             sql, recalled = sql + ", body = ?", None
-            params.append(rows.body_of(new))
+            params.append(_in_row(body))
         sql += " WHERE id = ? AND version = ?"
         params += (old.id, old.version)
         if new.claims > old.claims:
@@ -98,8 +101,8 @@ class Requests:
             params.append(step.at)
         # Adding the successor takes this lock. A repeat that holds it waits for this row's key, so it must come first.
         lock = old.owner.name if new.state is State.SUPERSEDED else None
-        advanced = self._db.write(sql, params, lock=lock) == 1
-        if advanced and recalled and new.state is State.APPROVED:
+        advanced = self._write(sql, params, lock, old.id, body)
+        if advanced and recalled and new.state is State.APPROVED and not self._db.in_transaction:  # it may roll back
             self._remember(new.id, (recalled[0], progress, new.state.value, new.version, due))
         return advanced
 
@@ -147,7 +150,7 @@ class Requests:
         """Drop the payloads of requests settled earlier. Keys and states stay, and so does all of an open run."""
         [(last,)] = self._db.read("SELECT coalesce(max(seq), 0) FROM sayso.requests")
         stride = 20 * _PAGE  # short transactions, so that other writers get their turn
-        return sum(
+        pruned = sum(
             self._db.write(
                 """UPDATE sayso.requests SET body = NULL, progress = NULL, event_detail = '{}'
                    WHERE seq > ? AND seq <= ? AND closed < ? AND due IS NULL AND body IS NOT NULL
@@ -156,6 +159,9 @@ class Requests:
             )
             for start in range(0, last, stride)
         )
+        for (id,) in self._db.read(_UNUSED_LONG):
+            self._db.write("DELETE FROM sayso.long_bodies WHERE request = ?", (id,))
+        return pruned
 
     def select(self, clause: str, params: Row) -> list[Request]:
         return [rows.load(row) for row in self._rows(clause, params)]
@@ -167,11 +173,21 @@ class Requests:
         found = self._rows(f"{clause} LIMIT 1", params)
         return rows.load(found[0]) if found else None
 
+    def _write(self, sql: str, params: Sequence[Any], lock: str | None, id: str, body: str) -> bool:
+        """A statement on one request, and with it the request's new body, if that is too long for its row."""
+        if len(body) <= _SHORT_BODY:
+            return self._db.write(sql, params, lock=lock) == 1
+        with self._db.one_commit():
+            return self._db.write(sql, params, lock=lock) == 1 and self._db.write(_KEEP_LONG, (id, body)) == 1
+
     def _remember(self, id: str, row: Row) -> None:
-        if len(row[0]) <= _RECALLED_BODY_BYTES and not self._db.in_transaction:  # which might yet roll back
-            if len(self._recent) >= _RECALLED_REQUESTS:
-                self._recent.clear()
-            self._recent[id] = row
+        if len(self._recent) >= _RECALLED_REQUESTS:
+            self._recent.clear()
+        self._recent[id] = row
+
+
+def _in_row(body: str) -> str:
+    return body if len(body) <= _SHORT_BODY else ""
 
 
 def _twins(owner: str, digests: tuple[str, str]) -> Row:

@@ -7,7 +7,8 @@ from sayso.ledger.database import Row
 from sayso.records import Decision, Effect, Principal, Receipt, Record, Request, Review, Ruling, State, Verdict
 from sayso.records.errors import LedgerError
 
-COLUMNS = "body, progress, state, version, due, id, owner, key, tool, digest, first_digest, event_at"
+COLUMNS = """CASE body WHEN '' THEN (SELECT long.body FROM sayso.long_bodies long WHERE request = id) ELSE body END,
+    progress, state, version, due, id, owner, key, tool, digest, first_digest, event_at"""
 
 
 class _Progress(Record, frozen=True):

@@ -21,7 +21,7 @@ Entry = tuple[str, str]  # the name of a log, and the text to append to it
 
 UNSETTLED = tuple(state for state in State if not state.settled)
 _SELECT = "SELECT start, progress, state, version FROM sayso.runs"
-_UNFINISHED = "state IN ('running', 'paused', 'failed')"  # spelt as in the index
+_UNFINISHED = "ended IS NULL"
 _STRIDE = 5000
 _START = msgspec.json.Decoder(Run)
 _PROGRESS = msgspec.json.Decoder(tuple[str | None, str, int, Usage])
@@ -130,7 +130,7 @@ class Runs:
 
         def seize(free: str, value: object) -> int:
             sql = f"UPDATE sayso.runs SET state = 'running', holder = ?, due = ?, version = ? WHERE id = ? AND {free}"
-            return self.db.write(sql, (hold.token, now + lease, run.version, run.id, value))
+            return self.db.write_lease(sql, (hold.token, now + lease, run.version, run.id, value))
 
         if if_due:
             taken = seize("due <= ?", now)
@@ -181,7 +181,7 @@ class Hold:
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Store entries, and the turns and usage that `run` has now."""
-        with self.runs.db.transaction():
+        with self.runs.db.one_commit():
             self._update(self.run)
             self.runs.append(self.run.id, entries)
 
@@ -209,10 +209,9 @@ class Hold:
         db = self.runs.db
         pending = [request for request in waiting if request.state in (State.PENDING, State.UNKNOWN)]
         run = replace(self.run, state=state, answer=answer, error=error, pending=pending)
-        with db.transaction():
-            self._update(
-                run, ", holder = NULL, state = ?, due = ?", state.value, None if retry is None else db.now() + retry
-            )
+        ending = {"ended": db.now()} if state.final else {}  # named only then, or SQLite would rewrite its index
+        with db.one_commit():
+            self._update(run, holder=None, state=state.value, due=None if retry is None else db.now() + retry, **ending)
             self.runs.append(run.id, entries)
             woken = sum(
                 db.write(
@@ -227,10 +226,11 @@ class Hold:
         self.run = run
         return run
 
-    def _update(self, run: Run, more: str = "", *values: object) -> None:
+    def _update(self, run: Run, **columns: object) -> None:
         db = self.runs.db
-        sql = f"UPDATE sayso.runs SET updated = ?, progress = ?{more} WHERE id = ? AND holder = ?"
-        if not db.write(sql, (db.now(), _progress(run), *values, run.id, self.token)):
+        columns |= {"updated": db.now(), "progress": _progress(run)}
+        sql = f"UPDATE sayso.runs SET {' = ?, '.join(columns)} = ? WHERE id = ? AND holder = ?"
+        if not db.write(sql, (*columns.values(), run.id, self.token)):
             raise InProgress(f"Run {run.short_id} was cancelled, or taken over by another worker.")
 
 

@@ -27,6 +27,7 @@ _PRAGMAS = (
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> str:
+    sql = sql.replace("NEXT_EVENT", "(SELECT coalesce(max(seq), 0) + 1 FROM sayso.events)")
     return sql.replace("sayso.", "sayso_").replace("SERIAL_KEY", "INTEGER PRIMARY KEY")
 
 
@@ -138,6 +139,19 @@ class Sqlite(Database):
         finally:
             self._idle.append(connection)
             self._writing.release()
+
+    def _write_lease(self, statement: Statement) -> int:
+        """Every holder is on this machine, and dies with it. The next commit's sync takes this one along."""
+        connection = self._take_for_writing()
+        try:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            return connection.execute(_translate(statement.sql), statement.params).rowcount
+        finally:
+            try:
+                connection.execute("PRAGMA synchronous = FULL")
+                self._idle.append(connection)
+            finally:
+                self._writing.release()
 
     def _write_together(self, statements: list[Statement]) -> list[int]:
         with self._begin() as connection:

@@ -14,13 +14,20 @@ CREATE TABLE sayso.requests (
     closed       DOUBLE PRECISION,  -- until then, the same call finds this request again
 
     -- The latest step, which a trigger copies to the audit: one statement makes a step and its event.
+    event        BIGINT NOT NULL,   -- its seq there
     event_at     DOUBLE PRECISION NOT NULL,
     event_kind   TEXT NOT NULL,
     event_actor  TEXT,
     event_detail TEXT NOT NULL,
 
     progress     TEXT,              -- JSON: approvals, claims, receipt
-    body         TEXT               -- JSON: the request as proposed; NULL once pruned
+    body         TEXT               -- JSON: the request as proposed; empty if it is long, NULL once pruned
+);
+
+-- SQLite writes the whole of a row at each step, so a long body stands apart.
+CREATE TABLE sayso.long_bodies (
+    request TEXT PRIMARY KEY,  -- its id
+    body    TEXT NOT NULL
 );
 
 -- Each index that a step touches is one more page to sync, so most are partial.
@@ -46,11 +53,11 @@ CREATE TABLE sayso.events (
     tool    TEXT,
     run     TEXT,
     request BIGINT,  -- its seq
+    earlier BIGINT,  -- the event of that request's step before, which spares every step the page of an index
     detail  TEXT NOT NULL
 );
 
-CREATE INDEX events_by_request ON sayso.events (request) WHERE request IS NOT NULL;
-CREATE INDEX events_by_run ON sayso.events (run) WHERE run IS NOT NULL;
+CREATE INDEX events_by_run ON sayso.events (run) WHERE run IS NOT NULL AND request IS NULL;
 
 CREATE TABLE sayso.halts (
     tools   TEXT PRIMARY KEY,  -- the glob as it was given

@@ -1,6 +1,7 @@
 CREATE FUNCTION sayso.audit_step() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    INSERT INTO sayso.events (at, kind, actor, owner, tool, run, request, detail)
-    VALUES (new.event_at, new.event_kind, new.event_actor, new.owner, new.tool, new.run, new.seq, new.event_detail);
+    INSERT INTO sayso.events (seq, at, kind, actor, detail, owner, tool, run, request, earlier)
+    VALUES (new.event, new.event_at, new.event_kind, new.event_actor, new.event_detail,
+            new.owner, new.tool, new.run, new.seq, old.event);
     PERFORM pg_notify('sayso', '');
     RETURN NULL;
 END $$;
