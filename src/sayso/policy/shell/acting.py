@@ -3,21 +3,16 @@
 import os
 import re
 
-from msgspec.structs import replace
-
 from sayso.policy.findings import Finding, Unknown
-from sayso.policy.paths import POLICY_NAME, within
+from sayso.policy.paths import within
 from sayso.policy.rules import program_of, resembles
 from sayso.policy.shell.actions import Action, actions_of
 from sayso.policy.shell.offers import inner_command, is_interpreter, prefix_of
-from sayso.policy.shell.reach import Reach
-from sayso.policy.shell.step import Matched, Step, is_certain, shown
+from sayso.policy.shell.operands import check_operands
+from sayso.policy.shell.step import Step, is_certain, shown
 from sayso.records import Effect, Risk, Ruling
 
 _DISCARDS = Action("", Effect.IRREVERSIBLE, "discards uncommitted changes to {}", "written")
-_BEFORE_A_PATH = re.compile(r"[\w.-]+=@?|@|-[a-zA-Z](?=[/~.])")
-# Other files that run by themselves, such as CI workflows, are too often named just to be read.
-_STEERS_GIT_OR_AN_AGENT = re.compile(r"(^|/)\.(git/(config$|hooks/)|(claude|codex|gemini)/(settings|config|hooks)\.)")
 _SAYSO = r"(?i)(.*/)?sayso(\.cli|\.__main__|\.exe|[@=].*)?"
 _DECIDING = "approve|reject|skip|edit|reconcile|trust|halt|prune|undo|resume|cancel|user|token|serve|worker|hook|watch"
 _DECIDES_IN_TEXT = rf"""\bsayso["',\s]+({_DECIDING})\b"""
@@ -58,7 +53,7 @@ def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
         step.note(Finding(Effect.WRITE, "may show or change git's settings", Ruling.ASK, Risk.HIGH))
     action = action or outer
     _check_sayso(words, start, step)
-    _check_paths(action.paths if action else "named", inner, operands, step)
+    check_operands(action.paths if action else "named", inner, operands, step)
 
     prefix = () if could_be_graver else prefix_of(words)
     if action is None:
@@ -78,24 +73,6 @@ def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
 
 def is_system_program(path: str) -> bool:
     return os.path.dirname(path) in ("/bin", "/usr/bin")
-
-
-def check_removal(path: str, step: Step, verb: str = "deletes") -> None:
-    """Refuse what would take the root, the home folder or sayso's state with it."""
-    step.write(path, verb)
-    if isinstance(path, Unknown) or not path:
-        return
-    if isinstance(path, Matched) and (everything := re.fullmatch(r"(.*/)?\*+/?", path.pattern)):
-        path = f"{everything[1] or '.'}/"
-    parent, name = os.path.split(path)
-    real = step.view.real(path) if name in ("", ".", "..") else os.path.join(step.view.real(parent or "."), name)
-    if within(os.path.realpath(os.path.expanduser("~")), real):
-        lost = "the root folder" if real == "/" else "your home folder"
-    elif not within(step.view.workspace, real) and step.view.state_under(real):
-        lost = f"{shown(path)}, which holds sayso's own state"
-    else:
-        return
-    step.note(Finding(Effect.IRREVERSIBLE, f"{verb} {lost}", Ruling.DENY))
 
 
 def _operands(arguments: list[str]) -> list[str]:
@@ -131,60 +108,3 @@ def _check_sayso(words: list[str], start: int, step: Step) -> None:
         )
         if named or re.search(_DECIDES_IN_TEXT, code):
             step.note(Finding(Effect.IRREVERSIBLE, "runs code that names sayso's own state or commands", Ruling.DENY))
-
-
-def _check_paths(kind: str, words: list[str], operands: list[str], step: Step) -> None:
-    if kind == "removed":
-        for path in operands:
-            check_removal(path, step)
-    elif kind == "written":
-        for path in operands:
-            step.write(path.removeprefix("of=") if words[0] == "dd" and is_certain(path) else path, "changes")
-    elif kind in ("copied", "moved"):
-        _check_transfer(kind, words, operands, step)
-    if kind != "ignored":
-        for word in words[1:]:
-            _check_named(word, step)
-
-
-def _check_transfer(kind: str, words: list[str], operands: list[str], step: Step) -> None:
-    if any(re.fullmatch(r"-[a-zA-Z]*[tTS].*|--(t|no-t|par|su).*", word, re.DOTALL) for word in words[1:]):
-        step.write(Unknown("a folder named by an option"), "writes to")
-        for path in operands:
-            step.write(path)
-    *sources, target = operands if len(operands) > 1 else [*operands, "."]
-    step.write(target)
-    for source in sources:
-        step.read(source)
-        if isinstance(source, Unknown) or isinstance(target, Unknown):
-            continue
-        if words[0] == "ln":
-            step.write(source, "links to")
-        elif kind == "moved":
-            check_removal(source, step, "moves")
-        if os.path.isdir(step.view.real(target)):
-            step.write(landing := os.path.join(target, os.path.basename(source.rstrip("/"))))
-            if step.view.real(landing) == step.view.workspace:
-                step.write(Unknown(f"whatever {source} holds"))
-        if kind == "copied":
-            step.search(Reach((source,), links=False))
-
-
-def _check_named(word: str, step: Step) -> None:
-    """Any argument may be a path. One that plainly is gets checked, although we cannot tell what is done with it."""
-    if isinstance(word, Unknown) or len(word) > 1024 or "\n" in word:
-        return
-    lead = _BEFORE_A_PATH.match(word)
-    path = os.path.expanduser(word[lead.end() :]) if lead else word
-    if path.startswith("-") and "/" not in path:
-        return
-    if path.rpartition("/")[2].lower() == POLICY_NAME:
-        step.note(Finding(Effect.WRITE, f"may change the policy file {path}", Ruling.ASK, Risk.HIGH))
-    elif _STEERS_GIT_OR_AN_AGENT.search(os.path.normpath(path)):
-        step.write(path, "may change")
-    elif problem := step.view.reading(path):
-        real = step.view.real(path)
-        parent = os.path.dirname(real)
-        could_be_made = parent != "/" and os.path.isdir(parent) and not within(real, step.view.workspace)
-        if problem.floor is Ruling.DENY or os.path.exists(real) or could_be_made:
-            step.note(replace(problem, does=problem.does.replace("reads", "uses", 1)))

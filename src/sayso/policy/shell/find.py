@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sayso.policy.findings import Unknown
 from sayso.policy.folders import listing
-from sayso.policy.shell.acting import check_removal
+from sayso.policy.shell.operands import check_removal
 from sayso.policy.shell.reach import Reach, may_match, must_match
 from sayso.policy.shell.step import Found, Names, Step, is_certain, is_single, shown
 from sayso.records import Effect
