@@ -179,6 +179,8 @@ def test_a_wrong_rule_names_its_file_itself_and_the_cause(tmp_path, text, cause)
         (b"[[rule]\n", "line 1"),
         (b"[effects]\npay = 'harmless'", "irreversible"),
         (PAYMENTS.encode("utf-16"), "UTF-8"),
+        (rb'readable = ["a\u0000"]', "null"),
+        (b'[[rule]]\nverdict = "ask"\nworkspace = "/a\\u0000"', "null"),
         (None, "does not exist"),
     ],
 )

@@ -41,6 +41,8 @@ def parse(path: str, content: bytes) -> PolicyFile:
 
     try:
         layout = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _Layout)
+        folders = (os.path.join(os.path.dirname(path), os.path.expanduser(folder)) for folder in layout.readable)
+        readable = tuple(map(os.path.realpath, folders))
     except UnicodeDecodeError:
         raise PolicyError(f"The policy file {path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
@@ -52,8 +54,7 @@ def parse(path: str, content: bytes) -> PolicyFile:
         except (ValueError, InvalidInput) as error:
             which = f"rule {number} ({table['name']!r})" if "name" in table else f"rule {number}"
             raise PolicyError(f"The policy file {path} is wrong in {which}: {_plainly(error, Rule)}.") from None
-    folders = (os.path.join(os.path.dirname(path), os.path.expanduser(folder)) for folder in layout.readable)
-    return PolicyFile(tuple(rules), tuple(map(os.path.realpath, folders)), layout.effects, layout.trusted_servers)
+    return PolicyFile(tuple(rules), readable, layout.effects, layout.trusted_servers)
 
 
 def _rule(table: dict[str, Any], fallback_name: str) -> Rule:

@@ -85,7 +85,7 @@ class Rule(Record, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def check(self) -> None:
         """Raise ValueError if the rule cannot mean what it seems to."""
-        _ = self.prefixes, self.condition
+        _ = self.prefixes, self.condition, self.folder
         if self.seconds == 0:
             raise ValueError("`expires` must be longer than no time")
         if self.verdict is not Ruling.ASK and (self.approvers or self.quorum > 1):
