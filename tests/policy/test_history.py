@@ -179,3 +179,26 @@ def test_a_secret_that_the_sandbox_empties_does_not_come_out_as_a_change(bench):
     commands = ("git diff", "g''it diff", "git -C sub diff", "cd sub && git status -vv")
     assert [bench.command(c, hides_secrets=True).ruling for c in commands] == ["allow", "ask", "ask", "ask"]
     assert allowed(bench.command("git -C sub diff"))
+
+
+def test_a_rule_does_not_cover_a_command_whose_files_cannot_be_listed(past):
+    past.rules("[[rule]]\ncommand = ['git log', 'git show', 'git reflog']\nverdict = 'allow'")
+    printing = """
+        git log -p --no-indent-heuristic
+        git log --patch-with-raw
+        git log -p --format=%G?
+        git show --stat --patch-with-raw HEAD~1
+        git reflog -p HEAD
+        git reflog --patch-with-raw
+    """
+    assert [command for command in lines(printing) if "CANARY" not in output_of(past, command)] == []
+    assert not wrong(past, printing, asks)
+    assert asks(past.command("git log -p --output=made", waived=True))
+    assert not wrong(past, "git log --format=%G?\ngit reflog HEAD", allowed)
+
+
+@pytest.mark.parametrize("setting", ["remote.origin.promisor", "core.pager"])
+def test_a_history_that_git_may_not_be_asked_about_is_not_printed_unasked(past, setting):
+    past.git("config", setting, "true")
+    assert asks(past.command("git log -p", waived=True))
+    assert allowed(past.command("git log --stat", waived=True))

@@ -618,3 +618,19 @@ def test_no_prefix_or_waiver_covers_a_hook_that_is_named_or_an_alias_that_is_mad
     for command in ("pytest --log=.git/hooks/x", "pytest -o ./.claude/settings.json", "git -c alias.p=push p"):
         assert bench.command(command, waived=True).ruling == "ask", command
     assert bench.command("pytest --ignore=.git .github/workflows .claude/skills").ruling == "allow"
+
+
+def test_an_unknown_option_does_not_take_an_allowed_reader_past_the_check_for_secrets(bench):
+    bench.write({"conf/.env": "KEY=1\n"})
+    bench.commit()
+    bench.rules("[[rule]]\ncommand = ['grep', 'rg', 'wc', 'diff', 'git blame']\nverdict = 'allow'")
+    revealing = """
+        grep -d recurse KEY .
+        grep --directories=recurse KEY
+        rg -zuu KEY
+        wc --files0-from=conf/.env
+        diff -N --from-file=conf src
+        git blame --contents=conf/.env a.txt
+    """
+    assert not wrong(bench, revealing, lambda verdict: verdict.ruling == "ask" and ".env" in verdict.reason)
+    assert not wrong(bench, "grep -d recurse KEY src\nwc --total=never a.txt", lambda v: v.ruling == "allow")

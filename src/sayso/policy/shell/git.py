@@ -10,7 +10,7 @@ from sayso.policy.findings import Unknown
 from sayso.policy.names import is_secret
 from sayso.policy.paths import secret_files, within
 from sayso.policy.shell.acting import judge_action
-from sayso.policy.shell.history import check_printed
+from sayso.policy.shell.history import UNLISTED, check_printed
 from sayso.policy.shell.options import Arguments, option_kinds, sort_arguments
 from sayso.policy.shell.reach import Reach
 from sayso.policy.shell.repository import Repository, enclosing
@@ -135,8 +135,15 @@ def judge_git(words: list[str], step: Step) -> Names | None:
     else:
         judge_action(words, step, signed=bool(repository and name == "commit" and repository.signs_commits()))
         return None
+    if any(
+        value.startswith("-") for option, values in given.options.items() if option not in _DASHED for value in values
+    ):
+        given.doubt = "a value that it may take for an option"
+    prints = _prints(name, reading, given)
     if reading.lists is not None and (given.doubt or (given.operands and not given.has(reading.lists))):
         judge_action(words, step)
+        if prints and rest[1] not in ("expire", "delete"):  # with any other word, reflog shows
+            step.exposes(UNLISTED)
         return None
 
     if any(
@@ -145,29 +152,27 @@ def judge_git(words: list[str], step: Step) -> Names | None:
         given.doubt = "a format that may check signatures"
     if any("signature" in key for key in given.values("--sort")):
         given.doubt = "an order that checks signatures"
-    if any(
-        value.startswith("-") for option, values in given.options.items() if option not in _DASHED for value in values
-    ):
-        given.doubt = "a value that it may take for an option"
     if name == "grep" and not given.has("-e"):
         patterns, given.operands = given.operands[:1], given.operands[1:]
         if any(isinstance(pattern, Found) or not is_single(pattern) for pattern in patterns):
             given.doubt = "a pattern that is not known until it runs"
-    prints = given.has(reading.prints) or (reading.prints == "*" and (given.has(_PATCHES) or not given.has(_SUMMARIES)))
-    prints |= name == "grep"  # whether a file matches tells what it holds, a guess at a time
     beyond = prints and _compares_folders(name, given, repository, step)
     _check_paths(name, given, step, prints=prints, beyond=beyond)
+    from_history = (prints or name == "show") and not (beyond and _on_disk(given, step) == given.operands)
     if repository and (danger := repository.danger(step.view)):
         step.hazard(f"runs git in a repository {danger}")
+        if from_history:
+            step.exposes(UNLISTED)
         step.reads_only(words)
         return None
     if repository and not step.view.may_read(repository.top):
         step.exposes(f"reads the repository at {repository.top}, outside the workspace")
-    elif repository and repository.is_partial() and _may_fetch(name, given, repository, step):
-        given.doubt = "a partial clone, and so may fetch files from the network"
-    elif repository and (prints or name == "show") and not (beyond and _on_disk(given, step) == given.operands):
-        git = [words[0], *(option for option in _CHOOSING if before.has(option))]
-        _check_history(git, name, rest[length:], given, repository, step, prints=prints)
+    elif repository:
+        if repository.is_partial() and _may_fetch(name, given, repository, step):
+            given.doubt = "a partial clone, and so may fetch files from the network"
+        if from_history:
+            git = [words[0], *(option for option in _CHOOSING if before.has(option))]
+            _check_history(git, name, rest[length:], given, repository, step, prints=prints)
     if given.doubt:
         step.does(Effect.EXECUTE, f"runs git {name} with {given.doubt}", words)
         return None
@@ -175,6 +180,13 @@ def judge_git(words: list[str], step: Step) -> Names | None:
     if name == "ls-files" and given.options.keys() <= {"-z"} and not before.has("-C"):
         return _listed(given, repository, step)
     return None
+
+
+def _prints(name: str, reading: _Reading, given: Arguments) -> bool:
+    """Whether it may print what files hold. Whether one matches tells that too, a guess at a time."""
+    if name == "grep" or (reading.prints and given.doubt):
+        return True
+    return given.has(_PATCHES) or not given.has(_SUMMARIES) if reading.prints == "*" else given.has(reading.prints)
 
 
 def _check_paths(name: str, given: Arguments, step: Step, *, prints: bool, beyond: bool) -> None:
@@ -214,8 +226,8 @@ def _check_history(
     only_reads = not given.doubt and not any(kinds[option] in ("=>", "=!", "=<") for option in given.options)
     if only_reads:
         check_printed(git, name, words, given, repository, step, prints=prints)
-    elif not given.doubt and name != "grep" and given.has("-O"):
-        given.doubt = "an order that another file gives"
+    else:
+        step.exposes(UNLISTED)
     unsure = not only_reads or _git_acted(step)
     if prints and unsure and (secrets := repository.tracked.secrets):
         step.exposes(f"can print the secret file {secrets[0]}, which git tracks", Risk.HIGH)

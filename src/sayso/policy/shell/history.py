@@ -14,6 +14,7 @@ from sayso.policy.shell.repository import Repository
 from sayso.policy.shell.step import Step, shown
 from sayso.records import Risk
 
+UNLISTED = "may print files from git that could not be listed, so a secret one may be among them"
 _PATIENCE = 5.0  # seconds
 _SETTINGS = """core.fsmonitor=false core.hooksPath=/dev/null protocol.allow=never log.showSignature=false
     diff.autoRefreshIndex=false diff.relative=false"""
@@ -43,7 +44,7 @@ def check_printed(
             return
         answers = [_ask([*git, *question], step) for question in _questions(name, words, given)] if prints else []
     except _Unanswered:
-        step.exposes("prints files from git that could not be listed, so a secret one may be among them")
+        step.exposes(UNLISTED)
         return
     names = dict.fromkeys(_COLOUR.sub("", "\0".join(answers)).split("\0"))
     # grep puts the revision and a colon before a name.

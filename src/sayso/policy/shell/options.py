@@ -14,6 +14,7 @@ from functools import cache
 from msgspec import Struct
 
 from sayso.policy.findings import Unknown
+from sayso.policy.shell.operands import check_named
 from sayso.policy.shell.step import Found, Step, is_certain, is_single, shown
 
 _NUMBER = re.compile(r"[-+]?[0-9][0-9a-zA-Z.,]*")
@@ -24,6 +25,7 @@ class Arguments(Struct):
     operands: list[str]
     doubt: str | None = None  # why they may mean something else, to complete "It runs PROGRAM with ..."
     after_dashes: int | None = None  # how many operands came before `--`
+    strays: list[str] = []  # text attached to options that are not known, which may be paths
 
     def has(self, options: str) -> bool:
         return bool(options and self.options) and not _names(options).isdisjoint(self.options)
@@ -72,6 +74,12 @@ def sort_arguments(words: list[str], table: str, step: Step, *, options_first: b
         elif kind == "=!":
             step.hazard(f"runs {shown(value)} through {option}")
 
+    def unknown(option: str, attached: str) -> None:
+        found.doubt = f"{shown(option)}, an option that is not known to be harmless"
+        if attached:
+            found.strays.append(attached)
+            check_named(attached, step)
+
     while rest:
         word = rest.pop()
         if found.after_dashes is not None or (options_first and found.operands):
@@ -89,7 +97,7 @@ def sort_arguments(words: list[str], table: str, step: Step, *, options_first: b
         elif word.startswith("--"):
             name, equals, value = word.partition("=")
             if name not in kinds:
-                found.doubt = f"{shown(name)}, an option that is not known to be harmless"
+                unknown(name, value)
                 # Most programs take an abbreviation, so it gets the checks of what it may stand for.
                 name = next((option for option in kinds if option.startswith(name)), "")
             if name:
@@ -99,7 +107,7 @@ def sort_arguments(words: list[str], table: str, step: Step, *, options_first: b
         else:
             for index, letter in enumerate(word[1:], 2):
                 if (option := f"-{letter}") not in kinds:
-                    found.doubt = f"{option}, an option that is not known to be harmless"
+                    unknown(option, word[index:])
                     break
                 take(option, word[index:] or None if kinds[option] else None)
                 if kinds[option]:

@@ -48,7 +48,6 @@ def judge_reader(name: str, reader: Reader, words: list[str], step: Step) -> Nam
     if reader.refuses and (odd := list(filter(re.compile(reader.refuses, re.DOTALL).fullmatch, words))):
         given.doubt = f"{shown(*odd)}, which it may read in more than one way"
 
-    walks = reader.walks == "*" or given.has(reader.walks)
     reach = None
     if reader.operands == "text":
         step.show(operands)
@@ -58,6 +57,10 @@ def judge_reader(name: str, reader: Reader, words: list[str], step: Step) -> Nam
             step.read(path, content=content)
             if reader.suffix and is_certain(path):
                 step.read(path + reader.suffix)
+        walks = reader.walks == "*" or given.has(reader.walks)
+        if reader.walks and content and given.doubt:  # its options may widen its reach in any way
+            roots = [path for path in operands if not isinstance(path, Unknown)] or ["."]
+            step.search(Reach((*roots, *filter(os.path.isdir, map(step.view.real, given.strays))), follows=True))
         if walks and not (name == "rg" and step.piped and content and not operands and not given.has("-f --file")):
             reach = _reach(name, reader, given, content)
             step.search(reach)
