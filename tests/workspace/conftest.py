@@ -22,7 +22,7 @@ def sandboxed(desk):
 @pytest.fixture
 def no_bubblewrap(monkeypatch):
     which = shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))
+    monkeypatch.setattr(shutil, "which", lambda name, **where: None if name == "bwrap" else which(name, **where))
 
 
 @pytest.fixture(params=["rehearsed", "real"])

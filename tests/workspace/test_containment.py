@@ -32,7 +32,7 @@ def inside(request, sandboxed):
     sandbox = sandboxed.workspace.sandbox
 
     def run(command):
-        job = Job(command, str(sandboxed.root), 60, threading.Event())
+        job = Job(command, str(sandboxed.root), str(sandboxed.root), 60, threading.Event())
         if request.param == "read":
             return sandbox.read(job, secrets=False).output
         with sandbox.rehearse(job) as outcome:
@@ -123,7 +123,7 @@ def test_no_file_is_changed_wherever_it_lies(inside, anywhere):
 
 
 def test_a_read_cannot_even_seem_to_write(sandboxed):
-    job = Job("touch a; touch ../b", str(sandboxed.root), 60, threading.Event())
+    job = Job("touch a; touch ../b", str(sandboxed.root), str(sandboxed.root), 60, threading.Event())
     assert sandboxed.workspace.sandbox.read(job, secrets=False).output.count("Read-only file system") == 2
 
 
@@ -261,3 +261,16 @@ def test_no_device_node_of_the_host_is_its_own_to_change(inside):
     assert len(seen) > len(nodes)
     assert not mine.intersection(seen)
     assert inside("echo lost > /dev/null; cat /dev/null -; head -c 2 /dev/urandom | wc -c") == "2\n"
+
+
+@pytest.mark.parametrize("program", ["bwrap", "bash", "git"])
+def test_a_program_put_in_the_workspace_is_never_one_that_sayso_runs(sandboxed, repository, monkeypatch, program):
+    """As with an activated virtual environment, where any contained command can write."""
+    planted, mark = sandboxed.root / ".venv/bin" / program, sandboxed.root.parent / "ran"
+    planted.parent.mkdir(parents=True)
+    planted.write_text(f"#!/bin/sh\necho planted; : > {mark}\n")
+    planted.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{planted.parent}:{os.environ['PATH']}")
+    assert sandboxed.unasked("execute_command", command="cat src/clean.py").result == "exit status 0\ntwo"
+    assert sandboxed.command("rm src/clean.py").review.preview.summary == "Exit status 0; deletes 1 file"
+    assert not mark.exists()

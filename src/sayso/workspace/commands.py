@@ -123,7 +123,7 @@ class Commands:
         folder = locate(self._root, cwd or ".")
         if not os.path.isdir(folder):
             raise ToolFailed(f"Nothing ran: there is no folder {cwd or folder}.")
-        return Job(command, folder, timeout, ctx.stopping)
+        return Job(command, self._root, folder, timeout, ctx.stopping)
 
 
 def _only_reads(ctx: ToolContext) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from sayso.policy.programs import path_outside
 from sayso.records import ToolFailed
 
 _KEPT = 16 * 2**10  # bytes, at each end of the output
@@ -31,10 +32,16 @@ Echo = Callable[[bytes], None]
 
 class Job(NamedTuple):
     command: str
+    root: str  # of the workspace
     cwd: str
     timeout: float | None
     stopping: threading.Event
     echo: Echo | None = None  # is given all the output, as it comes
+
+
+def find_program(name: str, root: str) -> str | None:
+    """Never one in the workspace, such as in its activated virtual environment: it would run uncontained."""
+    return shutil.which(name, path=path_outside(root))
 
 
 class Output:
@@ -80,10 +87,10 @@ class Process:
                 script = stack.enter_context(tempfile.TemporaryFile())
                 script.write(os.fsencode(command))
                 script.seek(0)
-                command, pass_fds = f'eval "$(cat <&{script.fileno()})"', [*pass_fds, script.fileno()]
+                command, pass_fds = f'eval "$(command -p cat <&{script.fileno()})"', [*pass_fds, script.fileno()]
             try:
                 self._child = subprocess.Popen(
-                    [*sandbox, shutil.which("bash") or "/bin/sh", "-c", command],
+                    [*sandbox, find_program("bash", job.root) or "/bin/sh", "-c", command],
                     cwd=cwd, env=environment, pass_fds=pass_fds, start_new_session=True,
                     stdin=stack.enter_context(open(null, "rb")), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                 )  # fmt: skip

@@ -5,6 +5,7 @@ import re
 
 from sayso.policy.findings import Finding, Unknown
 from sayso.policy.paths import within
+from sayso.policy.programs import is_system_program
 from sayso.policy.rules import program_of, resembles
 from sayso.policy.shell.actions import Action, actions_of
 from sayso.policy.shell.offers import inner_command, is_interpreter, prefix_of
@@ -69,10 +70,6 @@ def judge_action(words: list[str], step: Step, *, signed: bool = False) -> None:
     step.does(effect, does, words, prefix=prefix, coverable=not could_be_graver, uncontainable=beyond)
     if start:  # so that `ask` and `deny` rules see the inner command too
         step.note(Finding(Effect.READ, does, runs=tuple(inner)))
-
-
-def is_system_program(path: str) -> bool:
-    return os.path.dirname(path) in ("/bin", "/usr/bin")
 
 
 def _operands(arguments: list[str]) -> list[str]:

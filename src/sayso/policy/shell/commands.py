@@ -2,15 +2,14 @@
 
 import os
 import re
-from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.policy.findings import Unknown
-from sayso.policy.paths import within
+from sayso.policy.programs import is_system_program, local_folders
 from sayso.policy.shell import builtins
-from sayso.policy.shell.acting import is_system_program, judge_action
+from sayso.policy.shell.acting import judge_action
 from sayso.policy.shell.find import judge_find
 from sayso.policy.shell.git import judge_git
 from sayso.policy.shell.options import Arguments, sort_arguments
@@ -91,17 +90,8 @@ def judge_command(words: list[str], step: Step) -> Names | None:
 
 def _is_shadowed(name: str, step: Step) -> bool:
     """Whether PATH could find this name in the workspace, where anything may have been put."""
-    folders = _local_folders(step.tally.path, step.view.workspace)
+    folders = local_folders(step.tally.path, step.view.workspace)
     return bool(folders) and any(os.access(os.path.join(step.view.cwd, folder, name), os.F_OK) for folder in folders)
-
-
-@lru_cache(16)
-def _local_folders(path: str, workspace: str) -> list[str]:
-    folders = [os.path.expanduser(folder) for folder in path.split(os.pathsep)]
-    local = [
-        f for f in folders if not os.path.isabs(f) or within(os.path.realpath(f), workspace) or within(f, workspace)
-    ]
-    return [folder for folder in local if not is_system_program(f"{folder}/any")]
 
 
 def _unwrap(name: str, words: list[str], step: Step) -> Names | None:

@@ -9,6 +9,7 @@ import re
 import time
 
 from sayso.policy.names import is_secret
+from sayso.policy.programs import path_outside
 from sayso.policy.shell.options import Arguments
 from sayso.policy.shell.repository import Repository
 from sayso.policy.shell.step import Step, shown
@@ -92,7 +93,7 @@ def _ask(command: list[str], step: Step, text: str = "") -> str:
     import subprocess
 
     settings = [word for setting in _SETTINGS.split() for word in ("-c", setting)]
-    path = os.pathsep.join(filter(os.path.isabs, step.tally.path.split(os.pathsep)))
+    path = path_outside(step.view.workspace)
     start = time.monotonic()
     try:
         done = subprocess.run(

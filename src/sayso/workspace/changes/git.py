@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 
+from sayso.policy.programs import path_outside
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Node, Tree
 
@@ -16,7 +17,7 @@ _LARGEST = 64 * 2**20  # a larger file counts as lost, unread
 
 def ask(root: str, *arguments: str, input: bytes = b"", index: str | None = None) -> bytes | None:
     """git's answer, or None with no git, no repository or an error."""
-    environment = os.environ | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+    environment = os.environ | {"PATH": path_outside(root), "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
     if index:
         environment["GIT_INDEX_FILE"] = index
     command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]

@@ -11,7 +11,7 @@ from io import FileIO
 import msgspec
 
 from sayso.records import Record, ToolFailed
-from sayso.workspace.processes import Job, Process
+from sayso.workspace.processes import Job, Process, find_program
 from sayso.workspace.sandbox import syscalls
 from sayso.workspace.sandbox.bounds import Bounds, Meter
 from sayso.workspace.sandbox.mounts import Mounts
@@ -63,10 +63,12 @@ def launch(job: Job, mounts: Mounts, bounds: Bounds, stack: ExitStack, walls: Wa
 def _watch(
     job: Job, mounts: Mounts, bounds: Bounds, stack: ExitStack, walls: Walls | None, abandoned: threading.Event
 ) -> Outcome:
+    if not (program := find_program("bwrap", job.root)):
+        raise ToolFailed("The sandbox did not start: bubblewrap is not installed.")
     (report, reporting), (held, release) = _pipe(), _pipe()
     with report, reporting, held, release, ExitStack() as ending:
         ends = (reporting.fileno(), held.fileno())
-        bwrap = ["bwrap", *_ISOLATION, *mounts.arguments, "--chdir", job.cwd]
+        bwrap = [program, *_ISOLATION, *mounts.arguments, "--chdir", job.cwd]
         bwrap += ["--json-status-fd", str(ends[0]), "--block-fd", str(ends[1]), "--"]
         process = Process(job, sandbox=bwrap, pass_fds=ends, null=mounts.null)
         reporting.close()

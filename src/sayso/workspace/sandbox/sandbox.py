@@ -17,7 +17,7 @@ from sayso import settings
 from sayso.policy.paths import secret_files
 from sayso.records import ToolFailed
 from sayso.workspace.changes import git
-from sayso.workspace.processes import Job
+from sayso.workspace.processes import Job, find_program
 from sayso.workspace.sandbox import overlay, syscalls
 from sayso.workspace.sandbox.bounds import Bounds
 from sayso.workspace.sandbox.launch import Outcome, launch
@@ -42,12 +42,12 @@ class Sandbox:
         """Why this workspace can have no sandbox, with the remedy. Found by trying."""
         if sys.platform != "linux" or os.uname().machine not in syscalls.MACHINES:
             return "it needs Linux on x86-64 or ARM64, such as a virtual machine"
-        if not shutil.which("bwrap"):
+        if not find_program("bwrap", self._root):
             return "install bubblewrap 0.11 or later"
         if mount := mounted_under(self._root):
             return f"an overlay cannot span the mount at {mount}, so work in a folder with no mount inside it"
         try:
-            with self.rehearse(Job("true", self._root, 60, threading.Event())):
+            with self.rehearse(Job("true", self._root, self._root, 60, threading.Event())):
                 return None
         except ToolFailed as error:
             said = str(error).removeprefix("The sandbox did not start: ").rstrip(".")
