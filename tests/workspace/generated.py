@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sayso.workspace.changes.account import shown
 from sayso.workspace.sandbox.overlay import remove
+from sayso.workspace.words import shown
 from tests.workspace.desk import Desk, lines, picture, warnings
 
 NAMES = [

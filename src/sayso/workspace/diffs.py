@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from sayso.records import Change
+from sayso.workspace.words import size
 
 _Block = tuple[int, int, int]  # a run of equal lines: where in the old text, where in the new, how many
 _SMALL = 250_000  # pairs of lines up to which difflib, which is quadratic, is quick
@@ -27,15 +28,6 @@ def change(path: str, before: bytes | None, after: bytes | None) -> Change:
         return Change(kind, path, "no change" if kind == "changed" else "empty")
     names = ("/dev/null" if before is None else path, "/dev/null" if after is None else path)
     return Change(kind, path, note, diff="--- {}\n+++ {}\n".format(*names) + "".join(lines))
-
-
-def size(count: float) -> str:
-    """A number of bytes, for people."""
-    for unit in ("B", "KiB", "MiB"):
-        if count < 1024:
-            return f"{count:.0f} {unit}"
-        count /= 1024
-    return f"{count:.1f} GiB"
 
 
 def _lines(content: bytes) -> list[str]:

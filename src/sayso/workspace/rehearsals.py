@@ -10,7 +10,7 @@ from sayso.gate import ToolContext
 from sayso.policy.names import runs_by_itself
 from sayso.policy.paths import POLICY_NAME
 from sayso.records import Preview, ToolFailed
-from sayso.workspace.changes.account import Account, named
+from sayso.workspace.changes.account import Account
 from sayso.workspace.changes.busy import in_use
 from sayso.workspace.changes.journal import BUDGET, Journal, new_heading, uncovered
 from sayso.workspace.changes.kinds import Part, controls_git, part_of
@@ -21,6 +21,7 @@ from sayso.workspace.processes import Job
 from sayso.workspace.results import result
 from sayso.workspace.sandbox import Outcome, Sandbox
 from sayso.workspace.sandbox.overlay import Difference
+from sayso.workspace.words import named
 
 _ATTEMPTS = 3
 _NOT_APPLIED = 125  # an exit status, since 0 would tell a script that its changes were made

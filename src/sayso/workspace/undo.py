@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from sayso.gate import ToolContext
 from sayso.records import Access, Alternative, Preview, Record, ToolFailed
 from sayso.records.text import count
-from sayso.workspace.changes.account import Account, is_file, named
+from sayso.workspace.changes.account import Account
 from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.changes.reversal import Reversal
 from sayso.workspace.changes.store import Heading
-from sayso.workspace.changes.tree import Entry
+from sayso.workspace.changes.tree import Entry, is_file
+from sayso.workspace.words import named
 
 _OVERWRITE = Alternative("overwrite what it would leave alone", {"overwrite": True})
 

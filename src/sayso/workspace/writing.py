@@ -19,6 +19,7 @@ from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.tree import Entry, Node, Tree
 from sayso.workspace.reading import explained, locate, open_regular
 from sayso.workspace.scaffold import project_files
+from sayso.workspace.words import size
 
 _LARGEST = 64 * 2**20
 ProjectKind = Literal["python", "node", "java"]
@@ -50,7 +51,7 @@ class Writing:
     def write_file(self, path: str, content: str, ctx: ToolContext) -> str:
         """Create a file, and any missing folder, or replace all of it. To change a part, use edit_file."""
         (write,) = self._apply(f"write_file {path}", partial(self._plan_write, path, content, ctx), ctx, whole=True)
-        return f"{'Created' if write.before is None else 'Wrote'} {path} ({diffs.size(len(write.after))})."
+        return f"{'Created' if write.before is None else 'Wrote'} {path} ({size(len(write.after))})."
 
     def edit_file(self, path: str, old: str, new: str, ctx: ToolContext, replace_all: bool = False) -> str:
         """Replace the exact text `old` with `new`. It must occur once, unless `replace_all` is set."""
@@ -113,7 +114,7 @@ class Writing:
                 return name, None
             with file:
                 if os.fstat(file.fileno()).st_size > _LARGEST:
-                    raise OSError(errno.EFBIG, f"Is larger than the {diffs.size(_LARGEST)} that the file tools change")
+                    raise OSError(errno.EFBIG, f"Is larger than the {size(_LARGEST)} that the file tools change")
                 if not os.access(file.name, os.W_OK):
                     raise OSError(errno.EACCES, "Is read-only")
                 return name, file.read()

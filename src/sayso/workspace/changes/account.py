@@ -1,11 +1,8 @@
 """A change set as a person reads it: what would be lost first, and what is bulky in one line."""
 
 import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,30 +11,14 @@ from sayso.records.text import count
 from sayso.workspace import diffs
 from sayso.workspace.changes import git
 from sayso.workspace.changes.kinds import PACKAGES, Part, controls_git, part_of
+from sayso.workspace.changes.repository import RepositoryAccount
 from sayso.workspace.changes.store import Store
-from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
+from sayso.workspace.changes.tree import Entry, Fate, fate_of, is_file, is_leaf, same, same_content
+from sayso.workspace.words import shown, size
 
-_Kind = Literal["created", "changed", "deleted"]
-_VERBS: dict[_Kind, str] = {"deleted": "deletes", "changed": "changes", "created": "creates"}
+_VERBS: dict[Fate, str] = {"deleted": "deletes", "changed": "changes", "created": "creates"}
 _LISTED = 8  # a folder that comes or goes with more files than this takes one line
 _DIFF_FILE, _DIFF_TOTAL = 2**20, 4 * 2**20
-_PACKED = ".git/packed-refs"
-_BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
-
-
-def shown(path: str) -> str:
-    """A name as valid text on one line."""
-    return os.fsencode(path).decode(errors="backslashreplace").replace("\n", "\\n")
-
-
-def named(paths: Iterable[str], most: int = 3) -> str:
-    names = sorted(paths)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shown, names[:most])) + rest
-
-
-def kind_of(entry: Entry) -> _Kind:
-    return "created" if entry.before is None else "deleted" if entry.after is None else "changed"
 
 
 class Account:
@@ -48,7 +29,7 @@ class Account:
         self._diff_budget = _DIFF_TOTAL
         entries = sorted((entry for entry in entries if not same(entry.before, entry.after)), key=lambda e: e.name)
         control, repository, caches, files = self._sort(entries)
-        doomed = [e for e in files if judge_losses and _is_leaf(e.before) and not same_content(e.before, e.after)]
+        doomed = [e for e in files if judge_losses and is_leaf(e.before) and not same_content(e.before, e.after)]
         self._moves = _moves(files)
         doomed = [entry for entry in doomed if entry.name not in self._moves]
         held = git.recoverable(store, root, entries, doomed)
@@ -58,7 +39,7 @@ class Account:
             if not held.get(entry.name, part_of(entry.path) == Part.PACKAGES)  # untracked ones can be installed again
         }
         of_git = [self._line(entry, "git runs or obeys this") for entry in control]
-        of_git += self._repository(repository, files)
+        of_git += RepositoryAccount(store, root).lines(repository, files)
         lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
         lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
         if cached := sum(map(is_file, caches)):
@@ -83,8 +64,8 @@ class Account:
 
     def _summary(self, files: list[Entry], of_git: bool, caches: bool) -> str:
         leaves = [entry for entry in files if is_file(entry)]
-        totals = Counter(map(kind_of, leaves or files))
-        lost = Counter(kind_of(entry) for entry in leaves if entry.name in self._losses)
+        totals = Counter(map(fate_of, leaves or files))
+        lost = Counter(fate_of(entry) for entry in leaves if entry.name in self._losses)
         parts = []
         for kind, verb in _VERBS.items():
             if total := totals[kind]:
@@ -96,14 +77,14 @@ class Account:
         return "; ".join(parts) or ("changes only caches" if caches else "changes nothing")
 
     def _lines(self, files: list[Entry]) -> Iterator[Change]:
-        whole = {entry.path for entry in files if kind_of(entry) != "changed" and not is_file(entry)}
+        whole = {entry.path for entry in files if fate_of(entry) != "changed" and not is_file(entry)}
         groups: dict[str, list[Entry]] = defaultdict(list)
         for entry in files:
             groups[_group_of(entry.path, whole)].append(entry)
         for folder, members in groups.items():
             leaves = [entry for entry in members if is_file(entry)]
-            parents = {os.path.dirname(entry.path) for entry in members if kind_of(entry) != "changed"}
-            ends = [e for e in members if is_file(e) or kind_of(e) == "changed" or e.path not in parents]
+            parents = {os.path.dirname(entry.path) for entry in members if fate_of(entry) != "changed"}
+            ends = [e for e in members if is_file(e) or fate_of(e) == "changed" or e.path not in parents]
             if len(ends) <= _LISTED:
                 yield from map(self._line, ends)
                 continue
@@ -112,7 +93,7 @@ class Account:
             named_apart = len(lost) <= _LISTED
             note = count(len(leaves), "file") if leaves else count(len(members), "folder")
             note += "" if named_apart else f", {len(lost):,} not in git"
-            kind = kind_of(members[0]) if folder in whole else "changed"
+            kind = fate_of(members[0]) if folder in whole else "changed"
             listing = "".join(self._listed(entry) for entry in leaves)
             yield Change(kind, f"{shown(folder)}/", note, lost=not named_apart, diff=listing)
             if named_apart:
@@ -122,13 +103,13 @@ class Account:
         """A summed-up folder's file, as `v` shows it."""
         if part_of(entry.path) == Part.WORK and entry.after and (diff := self._line(entry).diff):
             return diff
-        sign = {"created": "+", "changed": " ", "deleted": "-"}[kind_of(entry)]
+        sign = {"created": "+", "changed": " ", "deleted": "-"}[fate_of(entry)]
         loss = f"  ({self._losses[entry.name]})" if entry.name in self._losses else ""
         return f"{sign}{shown(entry.path)}{loss}\n"
 
     def _line(self, entry: Entry, remark: str = "") -> Change:
         before, after = entry.before, entry.after
-        line = Change(kind_of(entry), shown(entry.path) + ("" if is_file(entry) else "/"))
+        line = Change(fate_of(entry), shown(entry.path) + ("" if is_file(entry) else "/"))
         files = [node for node in (before, after) if node and node.kind == "file"]
         if entry.name in self._moves:
             line = replace(line, note=self._moves[entry.name])
@@ -136,9 +117,11 @@ class Account:
             weight = sum(node.size for node in files)
             if all(node.digest for node in files) and weight <= min(_DIFF_FILE, self._diff_budget):
                 self._diff_budget -= weight
-                line = replace(diffs.change(line.path, self._read(before), self._read(after)), kind=line.kind)
+                line = replace(
+                    diffs.change(line.path, self._store.contents(before), self._store.contents(after)), kind=line.kind
+                )
             else:
-                line = replace(line, note=diffs.size(files[-1].size))
+                line = replace(line, note=size(files[-1].size))
         notes = [self._losses.get(entry.name, ""), remark, line.note]
         if after and after.kind == "link":
             notes.append(f"link to {shown(os.fsdecode(after.target))}")
@@ -150,68 +133,6 @@ class Account:
             notes.append(f"mode {after.mode:o}")
         return replace(line, note=", ".join(filter(None, notes)), lost=entry.name in self._losses)
 
-    def _read(self, node: Node | None) -> bytes | None:
-        return self._store.read(node) if node and node.digest else None
-
-    def _repository(self, entries: list[Entry], files: list[Entry]) -> Iterator[Change]:
-        """.git in git's own words: branches, commits and staged files."""
-        by_path = {entry.path: entry for entry in entries}
-        if (top := by_path.get(".git")) and kind_of(top) != "changed":
-            gone = top.after is None
-            yield Change(kind_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
-            return
-        lines = list(self._references(by_path))
-        if log := by_path.get(".git/logs/refs/stash"):
-            popped = any(entry.after for entry in files)
-            lines += [Change("deleted", "git: stash", note, not popped) for note in self._logged(log.before, log.after)]
-        if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
-            lines.append(Change("changed", "git: staged files", named(paths or ())))
-        if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
-            lines.append(Change("deleted", "git: objects", count(gone_objects, "file"), git.loses_objects(entries)))
-        yield from lines
-        rest = [entry for entry in entries if is_file(entry) and not _BOOKKEEPING.match(entry.path)]
-        if rest := [e for e in rest if not (e.path.startswith(".git/logs/") and (lines or _grows(e)))]:
-            yield Change("changed", ".git/", named(entry.path.removeprefix(".git/") for entry in rest))
-
-    def _references(self, by_path: dict[str, Entry]) -> Iterator[Change]:
-        """git keeps each in a file of its own, or else in a line of packed-refs."""
-        tree = Tree(self._root)
-        loose = {path: e for path, e in by_path.items() if re.match(r"\.git/(HEAD$|refs/)", path) and is_file(e)}
-        if packed := by_path.get(_PACKED):
-            was, now = (_unpacked(self._read(node)) for node in (packed.before, packed.after))
-        else:
-            needed = any(kind_of(entry) != "changed" for entry in loose.values()) and tree.node(_PACKED)
-            was = now = _unpacked(Path(tree.place(_PACKED)).read_bytes() if needed else None)
-        for path in sorted(loose.keys() | {path for path, _ in was.items() ^ now.items() if not tree.node(path)}):
-            entry = loose.get(path) or Entry(b"", None, None)
-            old, new = self._read(entry.before) or was.get(path), self._read(entry.after) or now.get(path)
-            if old != new:
-                yield from self._reference(path.removeprefix(".git/"), _target(old), _target(new), by_path)
-
-    def _reference(self, reference: str, old: str, new: str, by_path: dict[str, Entry]) -> Iterator[Change]:
-        name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
-        note = f"{old} to {new}" if old and new else new or f"was {old}"
-        if reference != "HEAD" and (log := by_path.get(f".git/logs/{reference}")):
-            steps = self._logged(log.after, log.before)
-            note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
-            if name == "stash" and not steps:
-                return  # each stash that goes has a line of its own
-        yield Change("changed" if old and new else "created" if new else "deleted", f"git: {shown(name)}", note)
-
-    def _logged(self, log: Node | None, other: Node | None) -> list[str]:
-        """The messages in one reflog that another lacks. A row's first word is left out, since git rewrites it."""
-        rows, others = (
-            [row.partition(" ")[2] for row in (self._read(node) or b"").decode(errors="replace").splitlines()]
-            for node in (log, other)
-        )
-        return [row.partition("\t")[2] for row in (Counter(rows) - Counter(others)).elements()]
-
-
-def _unpacked(packed: bytes | None) -> dict[str, bytes]:
-    """packed-refs, as the files that it stands for."""
-    rows = re.findall(rb"^([0-9a-f]+) (refs/.+)$", packed or b"", re.MULTILINE)
-    return {f".git/{os.fsdecode(name)}": id + b"\n" for id, name in rows}
-
 
 def _moves(files: list[Entry]) -> dict[bytes, str]:
     """A note for each deleted file whose contents turn up under a new name."""
@@ -219,15 +140,6 @@ def _moves(files: list[Entry]) -> dict[bytes, str]:
     arrived = {e.after.digest: e for e in written if e.after and e.after.digest and e.after.size}
     departed = (e for e in files if not e.after)
     return {e.name: f"moved to {shown(to.path)}" for e in departed if e.before and (to := arrived.get(e.before.digest))}
-
-
-def _grows(entry: Entry) -> bool:
-    return entry.after is not None and (entry.before is None or entry.after.size > entry.before.size)
-
-
-def _target(content: bytes | None) -> str:
-    text = (content or b"").decode(errors="replace").strip()
-    return text.removeprefix("ref: ").removeprefix("refs/heads/")[:80] if text.startswith("ref: ") else text[:7]
 
 
 def _group_of(path: str, whole: set[str]) -> str:
@@ -239,11 +151,3 @@ def _group_of(path: str, whole: set[str]) -> str:
             return path[:end]
         end = path.find("/", end + 1)
     return path
-
-
-def _is_leaf(node: Node | None) -> bool:
-    return node is not None and not is_folder(node)
-
-
-def is_file(entry: Entry) -> bool:
-    return _is_leaf(entry.before) or _is_leaf(entry.after)

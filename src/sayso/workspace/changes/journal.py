@@ -13,11 +13,11 @@ from sayso import settings
 from sayso.gate import ToolContext
 from sayso.records import SaysoError, ToolFailed
 from sayso.workspace.changes import git
-from sayso.workspace.changes.account import named
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.changes.store import Heading, Store
 from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
 from sayso.workspace.changes.writer import Writer
+from sayso.workspace.words import named
 
 BUDGET = 2**30  # the most that one change set saves of what it overwrites or deletes
 

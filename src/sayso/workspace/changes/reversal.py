@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from sayso.records import ToolFailed
 from sayso.workspace.changes import git
-from sayso.workspace.changes.account import named
 from sayso.workspace.changes.busy import in_use
 from sayso.workspace.changes.journal import BUDGET, Journal, restorable, uncovered
 from sayso.workspace.changes.kinds import Part, is_git_object, part_of
 from sayso.workspace.changes.store import Heading
 from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
 from sayso.workspace.reading import explained
+from sayso.workspace.words import named
 
 
 class Reversal:

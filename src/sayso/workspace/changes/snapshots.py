@@ -8,11 +8,10 @@ from itertools import islice
 
 from sayso import settings
 from sayso.records import ToolFailed
-from sayso.workspace.changes.account import named
 from sayso.workspace.changes.journal import Journal
 from sayso.workspace.changes.store import Heading, within_budget
 from sayso.workspace.changes.tree import Entry, Node, is_folder, same, walk
-from sayso.workspace.diffs import size
+from sayso.workspace.words import named, size
 
 BUDGET = 512 * 2**20
 MOST_PATHS = 300_000

@@ -134,6 +134,10 @@ class Store:
         self.copy(node, content := io.BytesIO())
         return content.getvalue()
 
+    def contents(self, node: Node | None) -> bytes | None:
+        """None for anything but a saved file."""
+        return self.read(node) if node and node.digest else None
+
     def has(self, node: Node) -> bool:
         with self._db() as db:
             query = "SELECT sum(length(data)) FROM contents WHERE digest = ?"

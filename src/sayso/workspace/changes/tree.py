@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sayso.records import Record
 
 Kind = Literal["file", "folder", "link", "fifo"]
+Fate = Literal["created", "changed", "deleted"]
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "fifo"}
 _ENCODING = sys.getfilesystemencoding()
 _CLOCK_TICK_NS = 50_000_000  # within this, a file can change again and keep its change time
@@ -70,6 +71,18 @@ def same(a: Node | None, b: Node | None) -> bool:
 
 def is_folder(node: Node | None) -> bool:
     return node is not None and node.kind == "folder"
+
+
+def is_leaf(node: Node | None) -> bool:
+    return node is not None and not is_folder(node)
+
+
+def is_file(entry: Entry) -> bool:
+    return is_leaf(entry.before) or is_leaf(entry.after)
+
+
+def fate_of(entry: Entry) -> Fate:
+    return "created" if entry.before is None else "deleted" if entry.after is None else "changed"
 
 
 def walk(folder: str, prefix: str = "", skip: Callable[[str], bool] | None = None) -> Iterator[tuple[str, Node]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from sayso.records import Record
 from sayso.workspace.changes.tree import walk
-from sayso.workspace.diffs import size
+from sayso.workspace.words import size
 
 _BLOCK = 4096  # what even an empty file costs
 

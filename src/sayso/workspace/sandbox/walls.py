@@ -10,10 +10,10 @@ from typing import TextIO
 
 from sayso.policy.paths import within
 from sayso.workspace.changes import git
-from sayso.workspace.changes.account import named
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.sandbox.overlay import touched
 from sayso.workspace.sandbox.syscalls import Attempt
+from sayso.workspace.words import named
 
 _NETWORK = "It tried to use the network, which the sandbox does not have."
 _LOCAL_PORT = (

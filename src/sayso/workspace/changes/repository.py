@@ -1,0 +1,93 @@
+"""What a change set does to .git, in git's own words: branches, commits, stashes and staged files."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from sayso.records import Change
+from sayso.records.text import count
+from sayso.workspace.changes import git
+from sayso.workspace.changes.store import Store
+from sayso.workspace.changes.tree import Entry, Node, Tree, fate_of, is_file
+from sayso.workspace.words import named, shown
+
+_PACKED = ".git/packed-refs"
+_BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
+
+
+class RepositoryAccount:
+    def __init__(self, store: Store, root: str) -> None:
+        self._store, self._root = store, root
+
+    def lines(self, entries: list[Entry], files: list[Entry]) -> Iterator[Change]:
+        """`entries` are the changes in .git, and `files` those beside it."""
+        by_path = {entry.path: entry for entry in entries}
+        if (top := by_path.get(".git")) and fate_of(top) != "changed":
+            gone = top.after is None
+            yield Change(fate_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
+            return
+        lines = list(self._references(by_path))
+        if log := by_path.get(".git/logs/refs/stash"):
+            popped = any(entry.after for entry in files)
+            lines += [Change("deleted", "git: stash", note, not popped) for note in self._logged(log.before, log.after)]
+        if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
+            lines.append(Change("changed", "git: staged files", named(paths or ())))
+        if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
+            lines.append(Change("deleted", "git: objects", count(gone_objects, "file"), git.loses_objects(entries)))
+        yield from lines
+        rest = [entry for entry in entries if is_file(entry) and not _BOOKKEEPING.match(entry.path)]
+        if rest := [e for e in rest if not (e.path.startswith(".git/logs/") and (lines or _grows(e)))]:
+            yield Change("changed", ".git/", named(entry.path.removeprefix(".git/") for entry in rest))
+
+    def _references(self, by_path: dict[str, Entry]) -> Iterator[Change]:
+        """git keeps each in a file of its own, or else in a line of packed-refs."""
+        tree = Tree(self._root)
+        loose = {path: e for path, e in by_path.items() if re.match(r"\.git/(HEAD$|refs/)", path) and is_file(e)}
+        if packed := by_path.get(_PACKED):
+            was, now = (_unpacked(self._store.contents(node)) for node in (packed.before, packed.after))
+        else:
+            needed = any(fate_of(entry) != "changed" for entry in loose.values()) and tree.node(_PACKED)
+            was = now = _unpacked(Path(tree.place(_PACKED)).read_bytes() if needed else None)
+        for path in sorted(loose.keys() | {path for path, _ in was.items() ^ now.items() if not tree.node(path)}):
+            entry = loose.get(path) or Entry(b"", None, None)
+            old, new = (
+                self._store.contents(entry.before) or was.get(path),
+                self._store.contents(entry.after) or now.get(path),
+            )
+            if old != new:
+                yield from self._reference(path.removeprefix(".git/"), _target(old), _target(new), by_path)
+
+    def _reference(self, reference: str, old: str, new: str, by_path: dict[str, Entry]) -> Iterator[Change]:
+        name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
+        note = f"{old} to {new}" if old and new else new or f"was {old}"
+        if reference != "HEAD" and (log := by_path.get(f".git/logs/{reference}")):
+            steps = self._logged(log.after, log.before)
+            note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
+            if name == "stash" and not steps:
+                return  # each stash that goes has a line of its own
+        yield Change("changed" if old and new else "created" if new else "deleted", f"git: {shown(name)}", note)
+
+    def _logged(self, log: Node | None, other: Node | None) -> list[str]:
+        """The messages in one reflog that another lacks. A row's first word is left out, since git rewrites it."""
+        rows, others = (
+            [row.partition(" ")[2] for row in (self._store.contents(node) or b"").decode(errors="replace").splitlines()]
+            for node in (log, other)
+        )
+        return [row.partition("\t")[2] for row in (Counter(rows) - Counter(others)).elements()]
+
+
+def _unpacked(packed: bytes | None) -> dict[str, bytes]:
+    """packed-refs, as the files that it stands for."""
+    rows = re.findall(rb"^([0-9a-f]+) (refs/.+)$", packed or b"", re.MULTILINE)
+    return {f".git/{os.fsdecode(name)}": id + b"\n" for id, name in rows}
+
+
+def _grows(entry: Entry) -> bool:
+    return entry.after is not None and (entry.before is None or entry.after.size > entry.before.size)
+
+
+def _target(content: bytes | None) -> str:
+    text = (content or b"").decode(errors="replace").strip()
+    return text.removeprefix("ref: ").removeprefix("refs/heads/")[:80] if text.startswith("ref: ") else text[:7]
