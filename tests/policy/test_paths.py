@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.policy import Policy
-from sayso.policy.paths import is_secret, resolve, secret_files
+from sayso.policy.names import is_secret
+from sayso.policy.paths import resolve, secret_files
 from sayso.records import Grant
 
 EVERYTHING = "[[rule]]\nverdict = 'allow'\n"

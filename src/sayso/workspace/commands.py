@@ -13,8 +13,8 @@ from sayso.records import Access, Alternative, Effect, Preview, ToolFailed
 from sayso.workspace.background import FIRST_LOOK, Background
 from sayso.workspace.changes.journal import new_heading
 from sayso.workspace.changes.snapshots import Snapshots
+from sayso.workspace.files import explained, locate
 from sayso.workspace.processes import Echo, Job, Process
-from sayso.workspace.reading import explained, locate
 from sayso.workspace.rehearsals import Rehearsals
 from sayso.workspace.results import result
 from sayso.workspace.sandbox import Sandbox

@@ -75,8 +75,7 @@ class Rehearsals:
             if self.is_stale(id):
                 raise ToolFailed("The files changed just as this was to be applied, so nothing was. Call it again.")
             (rehearsed,) = self._store.headings("rehearsed", id)
-            self._journal.apply(replace(new_heading(rehearsed.title, ctx), id=id), self._store.entries(id))
-        return rehearsed.result
+            return self._apply(rehearsed, self._store.entries(id), ctx)
 
     def run(self, job: Job, ctx: ToolContext) -> str:
         """Rehearse and apply at once, for a command that the policy allows."""
@@ -90,9 +89,13 @@ class Rehearsals:
                 )
             with self._journal.locked():
                 if not self.is_stale(heading.id):
-                    return self.apply(heading.id, ctx)
+                    return self._apply(heading, entries, ctx)
             self._store.drop(heading.id)
         raise ToolFailed("Nothing was applied: something else keeps changing the same files. Call it again later.")
+
+    def _apply(self, rehearsed: Heading, entries: list[Entry], ctx: ToolContext) -> str:
+        self._journal.apply(replace(new_heading(rehearsed.title, ctx), id=rehearsed.id), entries)
+        return rehearsed.result
 
     def _rehearse(self, job: Job) -> _Rehearsed:
         for _ in range(_ATTEMPTS):
@@ -134,9 +137,8 @@ class Rehearsals:
 
     def _is_policy(self, entry: Entry) -> bool:
         named_so = os.path.basename(entry.path).lower() == POLICY_NAME
-        return (named_so or f"{self._root}/{entry.path}" in self._private.policies) and not same(
-            entry.before, entry.after
-        )
+        in_force = f"{self._root}/{entry.path}" in self._private.policies
+        return (named_so or in_force) and not same(entry.before, entry.after)
 
 
 def _outlasts_the_sandbox(entry: Entry) -> bool:

@@ -17,7 +17,7 @@ from sayso.records.text import count
 from sayso.workspace import diffs, text
 from sayso.workspace.changes.journal import Journal, new_heading
 from sayso.workspace.changes.tree import Entry, Node, Tree
-from sayso.workspace.reading import explained, locate, open_regular
+from sayso.workspace.files import explained, locate, open_regular
 from sayso.workspace.scaffold import project_files
 from sayso.workspace.words import size
 

@@ -15,7 +15,7 @@ from sayso.records import SaysoError, ToolFailed
 from sayso.workspace.changes import git
 from sayso.workspace.changes.kinds import Part, part_of
 from sayso.workspace.changes.store import Heading, Store
-from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
+from sayso.workspace.changes.tree import Entry, Tree, is_folder, same, same_content
 from sayso.workspace.changes.writer import Writer
 from sayso.workspace.words import named
 
@@ -58,21 +58,18 @@ class Journal:
     def is_stale(self, entries: Sequence[Entry]) -> bool:
         """Whether a path that they touch, or the listing of a folder that they remove, is no longer what it was."""
         tree = Tree(self.root)
-        named = {entry.path for entry in entries}
+        touched = {entry.path for entry in entries}
         for entry in entries:
             path = entry.path
-            if not self.still(tree, path, entry.before):
+            if not (tree.still(path, entry.before) or git.only_refreshed(self.store, self.root, path, entry.before)):
                 return True
-            if not tree.holds(path) and os.path.dirname(path) not in named:
+            if not tree.holds(path) and os.path.dirname(path) not in touched:
                 return True
             if is_folder(entry.before) and not is_folder(entry.after):
                 inside = (f"{path}/{name}" for name in os.listdir(tree.place(path)))
-                if any(child not in named and tree.node(child) for child in inside):
+                if any(child not in touched and tree.node(child) for child in inside):
                     return True
         return False
-
-    def still(self, tree: Tree, path: str, expected: Node | None) -> bool:
-        return tree.still(path, expected) or git.only_refreshed(self.store, tree.root, path, expected)
 
     def apply(self, heading: Heading, entries: Sequence[Entry]) -> None:
         """Make the changes, all or none. The caller holds the lock, and has checked under it that they still apply."""

@@ -17,7 +17,7 @@ from sayso.workspace.changes.journal import BUDGET, Journal, restorable, uncover
 from sayso.workspace.changes.kinds import Part, is_git_object, part_of
 from sayso.workspace.changes.store import Heading
 from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
-from sayso.workspace.reading import explained
+from sayso.workspace.files import explained
 from sayso.workspace.words import named
 
 

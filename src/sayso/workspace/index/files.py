@@ -9,7 +9,7 @@ import rignore
 
 from sayso import settings
 from sayso.gate.callers import stopping
-from sayso.policy.paths import is_secret
+from sayso.policy.names import is_secret
 from sayso.records.errors import ToolFailed
 
 _NEVER_SOURCE = ["!.git", "!.hg/", "!.svn/", "!.venv/", "!node_modules/", "!__pycache__/"]

@@ -1,6 +1,7 @@
 """What a search and a refresh give back, and how it reads."""
 
 from sayso.records import Record
+from sayso.records.text import count
 from sayso.search.words import keywords
 
 _SHOWN_LINES = 8
@@ -30,9 +31,7 @@ class Summary(Record, frozen=True):
     notice: str = ""  # why there are no vectors
 
     def __str__(self) -> str:
-        line = (
-            f"Indexed {self.files:,} file{'s' * (self.files != 1)} by keyword{'' if self.notice else ' and meaning'}."
-        )
+        line = f"Indexed {count(self.files, 'file')} by keyword{'' if self.notice else ' and meaning'}."
         if self.left_out:
-            line += f" Left out: {', '.join(f'{count:,} {why}' for why, count in sorted(self.left_out.items()))}."
+            line += f" Left out: {', '.join(f'{files:,} {why}' for why, files in sorted(self.left_out.items()))}."
         return f"{line} {self.notice}".strip()
