@@ -143,7 +143,7 @@ def test_a_project_is_created_once_and_overwrites_nothing(desk):
         desk.propose("create_project", name="shop", kind="python")
 
 
-@pytest.mark.parametrize("path", ["file/below", "folder", "new/", "x" * 5000, "nul\0"])
+@pytest.mark.parametrize("path", ["file/below", "folder", "new/", "x" * 5000, "new/" + "x" * 300, "nul\0"])
 def test_a_path_that_cannot_be_written_changes_nothing(desk, path):
     desk.shell("touch file; mkdir folder")
     before = picture(desk.root)

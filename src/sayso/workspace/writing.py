@@ -90,8 +90,9 @@ class Writing:
 
     def _plan_project(self, name: str, kind: ProjectKind) -> list[_Write]:
         writes = []
+        files = project_files(name, kind)  # which refuses a bad name
         folder = locate(self._root, name)
-        for part, content in project_files(name, kind).items():
+        for part, content in files.items():
             path = os.path.join(name, part)
             real, before = self._current(path)
             if before is not None or locate(self._root, path) != os.path.join(folder, part):
@@ -108,6 +109,9 @@ class Writing:
             if path.endswith("/"):
                 raise OSError(errno.EISDIR, "Is a folder's name")
             name = self._name(path)
+            # Below a folder that is yet to be made, the system would not say so until the write is half done.
+            if max(map(len, os.fsencode(name).split(b"/"))) > os.pathconf(self._root, "PC_NAME_MAX"):
+                raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
             try:
                 file = open_regular(os.path.join(self._root, name))
             except FileNotFoundError:
