@@ -21,13 +21,13 @@ def change(path: str, before: bytes | None, after: bytes | None) -> Change:
     old, new = before or b"", after or b""
     if b"\0" in old or b"\0" in new:
         return Change(kind, path, f"binary, {size(len(old if after is None else new))}")
-    lines = list(_hunks(_lines(old), _lines(new)))
-    signs = Counter(line[0] for line in lines)
-    note = " ".join(f"{sign}{signs[sign]}" for sign in "+-" if signs[sign])
-    if not lines:
+    hunks = "".join(_hunks(_lines(old), _lines(new)))
+    signs = {sign: hunks.count(f"\n{sign}") for sign in "+-"}
+    note = " ".join(f"{sign}{lines}" for sign, lines in signs.items() if lines)
+    if not hunks:
         return Change(kind, path, "no change" if kind == "changed" else "empty")
     names = ("/dev/null" if before is None else path, "/dev/null" if after is None else path)
-    return Change(kind, path, note, diff="--- {}\n+++ {}\n".format(*names) + "".join(lines))
+    return Change(kind, path, note, diff="--- {}\n+++ {}\n".format(*names) + hunks)
 
 
 def _lines(content: bytes) -> list[str]:
@@ -41,8 +41,9 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         for tag, i, i_end, j, j_end in group:
             sides = [(" ", old[i:i_end])] if tag == "equal" else [("-", old[i:i_end]), ("+", new[j:j_end])]
             for sign, lines in sides:
-                for line in lines:
-                    yield sign + line if line[-1] == "\n" else f"{sign}{line}\n\\ No newline at end of file\n"
+                yield sign.join(["", *lines])
+                if lines and lines[-1][-1] != "\n":
+                    yield "\n\\ No newline at end of file\n"
 
 
 def _span(start: int, end: int) -> str:
