@@ -358,3 +358,29 @@ def test_tracked_work_in_a_folder_named_like_packages_can_be_lost(desk, reposito
 def test_a_move_over_another_file_loses_only_that_one(desk):
     desk.shell("echo one > a; echo two > b")
     assert lines(desk.command("mv a b")) == [("changed", "b", True), ("deleted", "a", False)]
+
+
+@pytest.mark.parametrize(
+    ("command", "lost"),
+    [
+        ("git reset -q --hard", True), ("git reset -q", True), ("git add src", True), ("rm .git/index", True),
+        ("git commit -qm other src/edited.py; git reset -q", True),
+        ("git stash -q", False), ("git commit -qm kept; git checkout -qf HEAD~", False),
+        ("git checkout -q src/clean.py; git reset -q", False), ("git mv src/clean.py src/moved.py", False),
+    ],
+)  # fmt: skip
+def test_contents_that_only_the_index_holds_can_be_lost(desk, repository, command, lost):
+    desk.shell("echo staged > src/clean.py; git add src/clean.py; echo two > src/clean.py")
+    changes = desk.command(command).review.preview.changes
+    assert [(c.note, c.lost) for c in changes if c.path == "git: staged contents"] == [("src/clean.py", True)] * lost
+
+
+def test_unstaging_a_file_or_staging_newer_work_on_it_loses_nothing(desk, repository):
+    desk.shell("git add src; git add -fN .env; echo newer >> src/edited.py")
+    for command in ("git rm -q --cached src/untracked.py .env", "git commit -qam second"):
+        assert not any(lost for _, _, lost in lines(desk.command(command)))
+
+
+def test_a_dropped_stash_is_lost_whatever_else_the_command_writes(desk, repository):
+    desk.shell("git stash -q")
+    assert ("deleted", "git: stash", True) in lines(desk.command("git stash drop; echo done > log"))

@@ -39,7 +39,7 @@ class Account:
             if not held.get(entry.name, part_of(entry.path) == Part.PACKAGES)  # untracked ones can be installed again
         }
         of_git = [self._line(entry, "git runs or obeys this") for entry in control]
-        of_git += RepositoryAccount(store, root).lines(repository, files)
+        of_git += RepositoryAccount(store, root, judge_losses=judge_losses).lines(repository, files)
         lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
         lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
         if cached := sum(map(is_file, caches)):

@@ -5,7 +5,8 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from sayso.policy.programs import path_outside
 from sayso.workspace.changes.store import Store
@@ -15,11 +16,15 @@ INDEX = ".git/index"
 _LARGEST = 64 * 2**20  # a larger file counts as lost, unread
 
 
-def ask(root: str, *arguments: str, input: bytes = b"", index: str | None = None) -> bytes | None:
-    """git's answer, or None with no git, no repository or an error."""
+def ask(
+    root: str, *arguments: str, input: bytes = b"", index: str | None = None, objects: str | None = None
+) -> bytes | None:
+    """git's answer, or None with no git, no repository or an error. `objects` is a folder of further ones."""
     environment = os.environ | {"PATH": path_outside(root), "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
     if index:
         environment["GIT_INDEX_FILE"] = index
+    if objects:
+        environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = objects
     command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]
     try:
         done = subprocess.run(command, cwd=root, env=environment, input=input, capture_output=True, timeout=60)
@@ -28,7 +33,7 @@ def ask(root: str, *arguments: str, input: bytes = b"", index: str | None = None
     return done.stdout if done.returncode == 0 else None
 
 
-def _staged(store: Store, root: str, index: Node | None) -> set[bytes] | None:
+def staged(store: Store, root: str, index: Node | None) -> set[bytes] | None:
     """A saved index's entries, without the file times that git keeps there for speed. None if it cannot be read."""
     if index is None:
         return set()
@@ -49,15 +54,7 @@ def only_refreshed(store: Store, root: str, path: str, expected: Node | None) ->
     """Whether `path` is git's index, and stages the same as the saved one."""
     if path != INDEX or expected is None:
         return False
-    return (now := _listing(root)) is not None and now == _staged(store, root, expected)
-
-
-def restaged(store: Store, root: str, index: Entry) -> set[str] | None:
-    """The paths that a change of the index stages or unstages. None if either side cannot be read."""
-    old, new = _staged(store, root, index.before), _staged(store, root, index.after)
-    if old is None or new is None:
-        return None
-    return {os.fsdecode(row.partition(b"\t")[2]) for row in old ^ new}
+    return (now := _listing(root)) is not None and now == staged(store, root, expected)
 
 
 def loses_objects(entries: Sequence[Entry]) -> bool:
@@ -78,15 +75,14 @@ def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Seque
     found: dict[bytes, bool] = {}
 
     def look_in(place: bytes, nodes: dict[bytes, Node]) -> None:
-        questions = b"".join(place + name + b"\n" for name in nodes)
-        answers = ask(root, "cat-file", "--batch-check=%(objectname)", input=questions) if nodes else None
-        for (name, node), answer in zip(nodes.items(), (answers or b"").split(b"\n"), strict=False):
-            tracked = answer.isalnum()
-            held = bool(tracked or added) and any(id == answer or id in added for id in _object_ids(store, node))
+        stored = ids_in(root, place, nodes)
+        for name, node in nodes.items():
+            tracked = stored.get(name)
+            held = bool(tracked or added) and any(id == tracked or id in added for id in object_ids(store, node))
             if tracked or held:
                 found[name] = held
 
-    nodes = {entry.name: entry.before for entry in doomed if entry.before and not re.search(rb"[\r\n]", entry.name)}
+    nodes = {entry.name: entry.before for entry in doomed if entry.before}
     look_in(b"HEAD:", nodes)
     stash, index = changed.get(".git/refs/stash"), Tree(root).node(INDEX)
     if index and (INDEX not in changed or (stash and stash.after)):
@@ -97,13 +93,30 @@ def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Seque
     return found
 
 
-def _object_ids(store: Store, node: Node) -> Iterator[bytes]:
-    """The names that git could have for these contents, with either hash and either line ending."""
-    if node.kind == "link" or (node.digest and node.size <= _LARGEST):
-        content = store.read(node) if node.kind == "file" else node.target
-        for form in (content, content.replace(b"\r\n", b"\n")):
-            for kind in ("sha1", "sha256"):
-                yield hashlib.new(kind, b"blob %d\0%b" % (len(form), form)).hexdigest().encode()
+def ids_in(root: str, place: bytes, names: Iterable[bytes], objects: str | None = None) -> dict[bytes, bytes]:
+    """The id of each of these files that is in a place such as `HEAD:`."""
+    names = [name for name in names if not re.search(rb"[\r\n]", name)]
+    questions = b"".join(place + name + b"\n" for name in names)
+    answers = ask(root, "cat-file", "--batch-check=%(objectname)", input=questions, objects=objects) if names else None
+    return {name: id for name, id in zip(names, (answers or b"").split(b"\n"), strict=False) if id.isalnum()}
+
+
+def object_ids(store: Store, node: Node, place: str | None = None) -> Iterator[bytes]:
+    """The names that git could have for a node's contents: saved, or else still at `place`."""
+    if node.kind == "link":
+        yield from blob_ids(node.target)
+    elif node.kind == "file" and node.size <= _LARGEST:
+        if node.digest:
+            yield from blob_ids(store.read(node))
+        elif place and os.access(place, os.R_OK):
+            yield from blob_ids(Path(place).read_bytes())
+
+
+def blob_ids(content: bytes) -> Iterator[bytes]:
+    """With either hash and either line ending."""
+    for form in (content, content.replace(b"\r\n", b"\n")):
+        for kind in ("sha1", "sha256"):
+            yield hashlib.new(kind, b"blob %d\0%b" % (len(form), form)).hexdigest().encode()
 
 
 def is_pushed(root: str, commit: str) -> bool:

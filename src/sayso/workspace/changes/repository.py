@@ -9,6 +9,7 @@ from pathlib import Path
 from sayso.records import Change
 from sayso.records.text import count
 from sayso.workspace.changes import git
+from sayso.workspace.changes.losses import is_popped, lost_from_index
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Node, Tree, fate_of, is_file
 from sayso.workspace.words import named, shown
@@ -18,28 +19,43 @@ _BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_M
 
 
 class RepositoryAccount:
-    def __init__(self, store: Store, root: str) -> None:
-        self._store, self._root = store, root
+    def __init__(self, store: Store, root: str, *, judge_losses: bool) -> None:
+        self._store, self._root, self._judge_losses = store, root, judge_losses
 
     def lines(self, entries: list[Entry], files: list[Entry]) -> Iterator[Change]:
         """`entries` are the changes in .git, and `files` those beside it."""
-        by_path = {entry.path: entry for entry in entries}
+        by_path = {entry.path: entry for entry in (*entries, *files)}
         if (top := by_path.get(".git")) and fate_of(top) != "changed":
             gone = top.after is None
             yield Change(fate_of(top), ".git/", "the repository's whole history" if gone else "a repository", gone)
             return
         lines = list(self._references(by_path))
         if log := by_path.get(".git/logs/refs/stash"):
-            popped = any(entry.after for entry in files)
-            lines += [Change("deleted", "git: stash", note, not popped) for note in self._logged(log.before, log.after)]
-        if (index := by_path.get(git.INDEX)) and (paths := git.restaged(self._store, self._root, index)) != set():
-            lines.append(Change("changed", "git: staged files", named(paths or ())))
+            for stash, note in self._logged(log.before, log.after):
+                popped = any(entry.after for entry in files) and is_popped(self._root, stash, by_path)
+                lines.append(Change("deleted", "git: stash", note, not popped))
+        if index := by_path.get(git.INDEX):
+            lines += self._staging(index, by_path)
         if gone_objects := sum(e.path.startswith(".git/objects/") and is_file(e) and not e.after for e in entries):
             lines.append(Change("deleted", "git: objects", count(gone_objects, "file"), git.loses_objects(entries)))
         yield from lines
         rest = [entry for entry in entries if is_file(entry) and not _BOOKKEEPING.match(entry.path)]
         if rest := [e for e in rest if not (e.path.startswith(".git/logs/") and (lines or _grows(e)))]:
             yield Change("changed", ".git/", named(entry.path.removeprefix(".git/") for entry in rest))
+
+    def _staging(self, index: Entry, by_path: dict[str, Entry]) -> Iterator[Change]:
+        old, new = (git.staged(self._store, self._root, node) for node in (index.before, index.after))
+        if old is None or new is None:
+            yield Change("changed", "git: staged files")
+        elif old != new:
+            paths = {os.fsdecode(row.partition(b"\t")[2]) for row in old ^ new}
+            yield Change("changed", "git: staged files", named(paths))
+        if (
+            self._judge_losses
+            and old
+            and (lost := lost_from_index(self._store, self._root, old, new or set(), by_path))
+        ):
+            yield Change("deleted", "git: staged contents", named(lost), lost=True)
 
     def _references(self, by_path: dict[str, Entry]) -> Iterator[Change]:
         """git keeps each in a file of its own, or else in a line of packed-refs."""
@@ -63,19 +79,19 @@ class RepositoryAccount:
         name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
         note = f"{old} to {new}" if old and new else new or f"was {old}"
         if reference != "HEAD" and (log := by_path.get(f".git/logs/{reference}")):
-            steps = self._logged(log.after, log.before)
+            steps = [message for _, message in self._logged(log.after, log.before)]
             note = "; ".join(steps[-3:]) + (f" (the last of {len(steps)})" if len(steps) > 3 else "") or note
             if name == "stash" and not steps:
                 return  # each stash that goes has a line of its own
         yield Change("changed" if old and new else "created" if new else "deleted", f"git: {shown(name)}", note)
 
-    def _logged(self, log: Node | None, other: Node | None) -> list[str]:
-        """The messages in one reflog that another lacks. A row's first word is left out, since git rewrites it."""
+    def _logged(self, log: Node | None, other: Node | None) -> list[tuple[str, str]]:
+        """The commits and messages in one reflog that another lacks. A row's first word is ignored: git rewrites it."""
         rows, others = (
             [row.partition(" ")[2] for row in (self._store.contents(node) or b"").decode(errors="replace").splitlines()]
             for node in (log, other)
         )
-        return [row.partition("\t")[2] for row in (Counter(rows) - Counter(others)).elements()]
+        return [(row.partition(" ")[0], row.partition("\t")[2]) for row in (Counter(rows) - Counter(others)).elements()]
 
 
 def _unpacked(packed: bytes | None) -> dict[str, bytes]:
