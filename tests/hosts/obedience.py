@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.adapters.hooks.person import Person
+from tests.adapters.person import Person
 from tests.hosts.launch import Host
 from tests.needs import ROOT
 

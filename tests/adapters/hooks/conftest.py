@@ -9,7 +9,6 @@ import pytest
 
 from sayso.adapters.hooks.hosts import HOSTS
 from sayso.cli import main
-from tests.adapters.hooks.person import Person
 
 
 class Answer(NamedTuple):
@@ -89,13 +88,3 @@ def host(request, replay):
 @pytest.fixture
 def claude(replay):
     return replay("claude")
-
-
-@pytest.fixture
-def person():
-    return Person()
-
-
-@pytest.fixture
-def policy(sayso_home):
-    return (sayso_home / "policy.toml").write_text

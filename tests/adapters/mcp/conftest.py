@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.adapters.hooks.person import Person
-
 
 class Shop:
     def __init__(self, folder):
@@ -34,13 +32,3 @@ def proxy(tmp_path):
         return Client(process, **options)
 
     return connect
-
-
-@pytest.fixture
-def person():
-    return Person()
-
-
-@pytest.fixture
-def policy(sayso_home):
-    return (sayso_home / "policy.toml").write_text
