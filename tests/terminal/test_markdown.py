@@ -52,6 +52,10 @@ def test_escape_codes_are_shown_however_they_are_spelt():
     assert not set(page) & set("\x1b\x9b\x07\u202e\u200f")
 
 
+def test_link_cannot_spell_an_escape_code_with_percent_signs():
+    assert streamed("<http://h/%1b[2J%C2%9B%E2%80%AE>", 3).startswith(r"http://h/\x1b[2J\x9b\u202e (")
+
+
 def test_long_code_block_is_drawn_as_it_arrives_and_joins_up():
     lines = [f"x{n} = {n}" if n % 4 else "" for n in range(1, 100)]
     drawn = []

@@ -52,8 +52,8 @@ class _Block(Markdown):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Its lines, without the spaces that rich pads them with or the blank ones that it puts around a list."""
         drawn = Group(*super().__rich_console__(console, options))  # type: ignore[arg-type]
-        lines = [
-            Text.assemble(*((part.text, part.style or "") for part in line))
+        lines = [  # made visible once more, since parsing decodes: `%1b` in a link becomes an escape
+            Text.assemble(*((visible(part.text), part.style or "") for part in line))
             for line in console.render_lines(drawn, options, pad=False)
         ]
         for line in lines:
