@@ -1,4 +1,5 @@
 import io
+from itertools import islice
 
 import pytest
 from hypothesis import example, given
@@ -9,7 +10,7 @@ from rich.console import Console
 
 from sayso.records import Change, Effect, Origin, Preview, Principal, Request, Review, Ruling, State, Verdict
 from sayso.records.text import visible
-from sayso.terminal import render
+from sayso.terminal import frame, render
 
 
 def request(arguments, effect=Effect.WRITE, **review):
@@ -53,6 +54,26 @@ def test_every_row_has_one_width_and_nothing_is_lost_or_obeyed(value, name, widt
     assert {cell_len(line) for line in box.split("\n")[:-1]} == {min(width, 120)}
     assert visible(box) == box
     assert squeezed(visible(value)) in squeezed(box) or not value.strip()
+
+
+@given(st.text(" \t\nab", max_size=300), st.integers(20, 60))
+def test_plain_text_is_wrapped_whole_within_the_border(value, width):
+    box = drawn(request({"body": f"<{value}>"}, Effect.SEND), width)
+    assert {len(line) for line in box.split("\n")[:-1]} == {width}
+    assert f"<{squeezed(value)}>" in squeezed(box)
+
+
+def test_long_line_is_broken_between_its_words():
+    assert drawn(request({"body": "seventeen " * 100}, Effect.SEND)).count("seventeen") == 100
+
+
+def test_full_view_lays_out_no_more_than_is_read(monkeypatch):
+    laid_out = []
+    monkeypatch.setattr(frame, "_fits", lambda line, room: not laid_out.append(line))
+    change = Change("created", "f", diff="+line\n" * 10_000)
+    box = render(request({"content": "line\n" * 10_000}, preview=Preview(changes=(change,))), full=True)
+    assert len(list(islice(Console(width=80).render(box), 200))) == 200
+    assert 0 < len(laid_out) < 200
 
 
 def test_write_tools_long_value_is_cut_with_its_length_but_never_a_path():

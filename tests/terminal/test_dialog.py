@@ -169,6 +169,17 @@ def test_view_pages_what_the_box_cut(ask, ended):
     assert ended(tty)["state"] == "skipped"
 
 
+@pytest.mark.parametrize(("pager", "last"), [("head -n 40", "line"), ("tail -n 3", "the end"), ("/nowhere", "the end")])
+def test_view_of_a_large_value_takes_a_pager_that_leaves_early_or_is_missing(ask, ended, pager, last):
+    tty = ask("note", {"text": "x" * 120 + "\nline" * 3000 + "\nthe end"}, columns=40, env={"PAGER": pager})
+    tty.answer("v")
+    tty.until(lambda: tty.raw.count("view all") == 2)
+    assert tty.raw.count("Approval needed") == 1 + (pager != "tail -n 3")
+    assert last in tty.raw
+    tty.answer("s")
+    assert ended(tty)["state"] == "skipped"
+
+
 def test_all_of_a_900_character_command_is_on_screen(ask):
     command = "echo " + "harmless " * 98 + "; rm -rf docs"
     tty = ask("shell", {"command": command}, rows=24)

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.segment import Segment, Segments
+from rich.segment import Segment
 from rich.text import Text
 
 from sayso.records import Change, Effect, Request, Risk, State
@@ -38,27 +38,36 @@ class Box:
         self._now = time.time() if now is None else now
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        request, colour = self._request, _COLOURS[self._review.risk]
-        frame = Frame(console, options.max_width, colour)
-        waits = request.state is State.PENDING
+        frame, end = Frame(console, options.max_width, _COLOURS[self._review.risk]), Segment.line()
+        rows = self._rows(frame, console.height if console.is_terminal else 60)
+        segments = (segment for row in rows for segment in (*row, end))
+        if options.ascii_only:
+            return (segment._replace(text=segment.text.translate(_ASCII)) for segment in segments)
+        return segments
+
+    def _rows(self, frame: Frame, screen: int) -> Iterator[Row]:
+        """Made one by one, so that a pager can show the first before the last exists."""
+        request, room = self._request, screen - _KEY_ROWS - 1
+        for row in self._call(frame):
+            room -= 1
+            yield row
+        yield from self._preview(frame, room)
+        if self._full and (receipt := request.receipt) and (receipt.result is not None or receipt.error):
+            yield frame.rule("├┤", "Receipt")
+            yield from _output(frame, receipt.error or as_text(receipt.result))
+        left = f" · {span(request.deadline - self._now)} left" if request.state is State.PENDING else ""
+        yield frame.rule("╰╯", right=request.short_id + left)
+
+    def _call(self, frame: Frame) -> Iterator[Row]:
+        request = self._request
         facts, arguments = list(self._facts()), list(self._arguments())
         column = 2 + max(cell_len(label) for label, _ in facts + arguments if cell_len(label) <= 14)
-        title = "Approval needed" if waits else request.state.capitalize()
-        rows = [
-            frame.rule("╭╮", title, f"{request.risk.upper()} risk", f"bold reverse {colour}"),
-            *frame.fields(facts, column),
-        ]
+        title = "Approval needed" if request.state is State.PENDING else request.state.capitalize()
+        yield frame.rule("╭╮", title, f"{request.risk.upper()} risk", f"bold reverse {_COLOURS[self._review.risk]}")
+        yield from frame.fields(facts, column)
         if arguments:
-            rows += [frame.rule("├┤", "Arguments"), *frame.fields(arguments, column)]
-        screen = console.height if console.is_terminal else 60
-        rows += self._preview(frame, room=screen - _KEY_ROWS - len(rows) - 1)
-        rows += self._receipt(frame)
-        left = f" · {span(request.deadline - self._now)} left" if waits else ""
-        rows.append(frame.rule("╰╯", right=request.short_id + left))
-        segments = (segment for row in rows for segment in (*row, Segment.line()))
-        if options.ascii_only:
-            segments = (segment._replace(text=segment.text.translate(_ASCII)) for segment in segments)
-        yield Segments(segments)
+            yield frame.rule("├┤", "Arguments")
+            yield from frame.fields(arguments, column)
 
     def _facts(self) -> Iterator[tuple[str, Text]]:
         request, review = self._request, self._review
@@ -131,35 +140,32 @@ class Box:
         culprit = (visible(command[start:end]), f"bold underline {_COLOURS[self._review.risk]}")
         return Text.assemble(visible(command[:start]), culprit, visible(command[end:]))
 
-    def _preview(self, frame: Frame, room: int) -> list[Row]:
+    def _preview(self, frame: Frame, room: int) -> Iterator[Row]:
         """The tool's own account, in about `room` rows."""
         preview = self._review.preview
         if not (preview.summary or preview.warnings or preview.changes or preview.output or preview.rehearsing):
-            return []
+            return
         rehearsed = self._review.command is not None and preview.alternative is not None
         rows = [frame.rule("├┤", "Rehearsal" if rehearsed or preview.rehearsing else "Preview")]
         if preview.summary or preview.rehearsing:
             rows += frame.text(Text(visible(preview.summary or "Finding out what it would change…"), "bold"))
         for warning in preview.warnings:
             rows += frame.text(Text(visible(warning), "yellow"), Text.assemble(("! ", "bold yellow")))
+        yield from rows
+        room -= len(rows)
         changes = sorted(preview.changes, key=lambda change: not change.lost)
         if self._full:
             for change in changes:
-                rows += [*_change(frame, change), *_diff(frame, _diff_lines(change))]
+                yield from _change(frame, change)
+                yield from _diff(frame, _diff_lines(change))
             if preview.output:
-                rows += [frame.rule("├┤", "Output"), *_output(frame, preview.output)]
+                yield frame.rule("├┤", "Output")
+                yield from _output(frame, preview.output)
         elif len(changes) == 1 and self._review.command is None and not changes[0].path.endswith("/"):
-            rows += _change(frame, changes[0])
-            rows += _diff_start(frame, changes[0], max(room - len(rows), _FEWEST_DIFF_ROWS))
+            yield from (name := list(_change(frame, changes[0])))
+            yield from _diff_start(frame, changes[0], max(room - len(name), _FEWEST_DIFF_ROWS))
         else:
-            rows += _first_changes(frame, changes, room - len(rows))
-        return rows
-
-    def _receipt(self, frame: Frame) -> list[Row]:
-        receipt = self._request.receipt
-        if not self._full or receipt is None or (receipt.result is None and not receipt.error):
-            return []
-        return [frame.rule("├┤", "Receipt"), *_output(frame, receipt.error or as_text(receipt.result))]
+            yield from _first_changes(frame, changes, room)
 
 
 def _from_home(folder: str) -> str:
@@ -193,8 +199,7 @@ def _diff_lines(change: Change) -> list[str]:
 
 
 def _diff(frame: Frame, lines: list[str]) -> Iterator[Row]:
-    for line in lines:
-        yield from frame.code(visible(line), _DIFF.get(line[:1], "none"))
+    return frame.code((visible(line), _DIFF.get(line[:1], "")) for line in lines)
 
 
 def _diff_start(frame: Frame, change: Change, room: int) -> list[Row]:
@@ -206,5 +211,4 @@ def _diff_start(frame: Frame, change: Change, room: int) -> list[Row]:
 
 
 def _output(frame: Frame, text: str) -> Iterator[Row]:
-    for line in visible(text).rstrip("\n").split("\n"):
-        yield from frame.code(line)
+    return frame.code((line, "") for line in visible(text).rstrip("\n").split("\n"))

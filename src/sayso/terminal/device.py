@@ -11,6 +11,7 @@ import threading
 from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
 _Result = TypeVar("_Result")
+_PART = 10_000  # segments that are drawn together for a pager: more than any screen holds
 
 
 class Interrupted(Exception):
@@ -167,14 +169,33 @@ class Terminal:
             with suppress(termios.error):  # the terminal may have gone
                 termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
-    async def page(self, drawing: str) -> None:
-        """Show a drawing in the user's pager, or print it where it fits or there is none."""
-        if drawing.count("\n") >= self.console.height:
+    async def page(self, renderable: "RenderableType") -> None:
+        """Show it in the user's pager, or print it where it fits or there is none."""
+        parts = self._drawn_in_parts(renderable)
+        first = next(parts, "")
+        if first.count("\n") >= self.console.height:
             with suppress(OSError, ValueError):
-                pager = shlex.split(os.environ.get("PAGER", "").strip() or "less")
-                await _lend(pager, input=drawing.encode(), stdout=self.stream, env=os.environ | {"LESS": "-R"})
+                await asyncio.to_thread(self._feed_pager, chain([first], parts))
                 return
-        self.write(drawing)
+        for part in chain([first], parts):
+            self.write(part)
+
+    def _drawn_in_parts(self, renderable: "RenderableType") -> Iterator[str]:
+        from rich.segment import Segments
+
+        segments = iter(self.console.render(renderable))
+        while part := list(islice(segments, _PART)):
+            yield self.drawn(Segments(part))
+
+    def _feed_pager(self, parts: Iterator[str]) -> None:
+        """Only as much is drawn as the pager reads, so the first screen does not wait for the last."""
+        command, env = shlex.split(os.environ.get("PAGER", "").strip() or "less"), os.environ | {"LESS": "-R"}
+        with (
+            suppress(BrokenPipeError),  # the person has seen enough
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=self.stream, env=env) as pager,
+        ):
+            assert pager.stdin is not None
+            pager.stdin.writelines(part.encode() for part in parts)
 
     async def edit(self, text: str, suffix: str) -> str:
         """Let the user change `text` in their editor."""
@@ -183,15 +204,10 @@ class Terminal:
             file = Path(folder, f"edit{suffix}")
             file.write_bytes(text.encode())
             try:
-                status = await _lend([*shlex.split(editor), str(file)], stdout=self.stream)
+                status = await asyncio.to_thread(subprocess.call, [*shlex.split(editor), file], stdout=self.stream)
                 edited = file.read_bytes().decode()
             except (OSError, ValueError) as error:
                 raise InvalidInput(f"Cannot edit with {editor}, so nothing changed: {error}.") from None
         if status:
             raise InvalidInput(f"{editor} exited with status {status}, so nothing changed.")
         return edited if text.endswith("\n") else edited.removesuffix("\n").removesuffix("\r")  # editors add one
-
-
-async def _lend(command: list[str], **options: Any) -> int:
-    """Run a program on the terminal, while other work goes on."""
-    return await asyncio.to_thread(lambda: subprocess.run(command, check=False, **options).returncode)

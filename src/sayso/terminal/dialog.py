@@ -259,6 +259,6 @@ class Dialog:
         self._request = await self._gate.aio.edit(self._request.id, arguments, by=self._by)
 
     async def _view(self) -> None:
-        await self._terminal.page(self._terminal.drawn(Box(self._request, full=True, now=self._gate.now())))
+        await self._terminal.page(Box(self._request, full=True, now=self._gate.now()))
         self._terminal.discard_typed()  # keys meant for the pager
         self._terminal.write(self._terminal.drawn(*self._legend()))

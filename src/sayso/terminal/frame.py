@@ -13,6 +13,7 @@ from rich.text import Text
 Row = list[Segment]
 
 _WIDEST = 120  # longer lines are hard to read
+_TAB = 4
 _ROOMY = 24  # cells that a value needs beside its label; with fewer, it goes underneath
 # Joiners, emoji selectors and skin tones: terminals disagree on the width of these sequences.
 _DISPUTED = re.compile("[\u200d\ufe0f\U0001f3fb-\U0001f3ff]")
@@ -24,6 +25,7 @@ class Frame:
     def __init__(self, console: Console, width: int, colour: str) -> None:
         self._console = console
         self._border = Style.parse(colour)
+        self._left, self._right = Segment("│ ", self._border), Segment("│", self._border)
         self.width = max(min(width, _WIDEST), 12)
         self.inner = self.width - 4
 
@@ -45,10 +47,15 @@ class Frame:
     def text(self, text: Text, lead: Text | None = None) -> Iterator[Row]:
         """Wrap `text` at its words, hanging beside `lead`."""
         start = list(lead.render(self._console)) if lead else []
-        indent = lead.cell_len if lead else 0
-        for line in self._wrap(text, max(self.inner - indent, 2)):
-            yield self._row([*start, *line])
-            start = [Segment(" " * indent)]
+        indent = " " * lead.cell_len if lead else ""
+        style = self._console.get_style(text.style) or None
+        for line in self._wrap(text, max(self.inner - len(indent), 2)):
+            if isinstance(line, str) and not start:
+                yield self._plain_row(indent + line, style)
+            else:
+                segments = [Segment(line)] if isinstance(line, str) else line.render(self._console)
+                yield self._row([*(start or [Segment(indent)]), *Segment.apply_style(segments, style)])
+            start = []
 
     def fields(self, fields: Iterable[tuple[str, Text]], column: int) -> Iterator[Row]:
         """Labelled values, which start at `column` where there is room."""
@@ -59,32 +66,55 @@ class Frame:
             else:
                 yield from self.text(value, Text.assemble((label, "dim"), " " * (column - cell_len(label))))
 
-    def code(self, line: str, style: str = "none") -> Iterator[Row]:
-        """One line of a diff or of output, broken at the border so that its spaces stay as they are."""
-        for part in chop_cells(line.expandtabs(4), self.inner) or [""]:
-            for piece in chop_cells(part, _narrowed(self.inner, part)) if _slack(part) else [part]:
-                yield self._row([Segment(piece, _style(style))])
+    def code(self, lines: Iterable[tuple[str, str]]) -> Iterator[Row]:
+        """Lines of a diff or of output, each with its style, broken at the border so that their spaces stay."""
+        for line, style in lines:
+            line, parsed = line.expandtabs(_TAB), Style.parse(style) if style else None
+            for part in [line] if _fits(line, self.inner) else chop_cells(line, self.inner):
+                if _slack(part):
+                    pieces = chop_cells(part, _narrowed(self.inner, part))
+                    yield from (self._row([Segment(piece, parsed)]) for piece in pieces)
+                else:
+                    yield self._plain_row(part, parsed)
 
-    def _wrap(self, text: Text, room: int) -> Iterator[Iterable[Segment]]:
-        style = _style(text.style)
-        for part in [text] if text.spans else text.plain.split("\n"):
-            if isinstance(part, str) and len(part) <= room and part.isascii() and "\t" not in part:
-                yield [Segment(part, style)]  # as most lines of a large value do, and rich's wrapping is slow
-                continue
-            for line in (Text(part) if isinstance(part, str) else part).wrap(
-                self._console, room, overflow="fold", tab_size=4
-            ):
-                narrower = _narrowed(room, line.plain)
-                for piece in line.wrap(self._console, narrower, overflow="fold") if narrower < room else [line]:
-                    yield Segment.apply_style(piece.render(self._console), style)
+    def _wrap(self, text: Text, room: int) -> Iterator[str | Text]:
+        """rich's wrapping is slow, so it gets only what has several styles, or is long and not ASCII."""
+        if text.spans:
+            yield from self._wrap_cells(text, room)
+            return
+        words = re.compile(rf".{{1,{room}}}(?: |$)|.{{{room}}}")  # whole words and the space behind, else a row full
+        for line in text.plain.expandtabs(_TAB).split("\n"):
+            if _fits(line, room):
+                yield line
+            elif line.isascii():
+                yield from (row[0][:room] for row in words.finditer(line))
+            else:
+                yield from self._wrap_cells(Text(line), room)
+
+    def _wrap_cells(self, text: Text, room: int) -> Iterator[Text]:
+        for line in text.wrap(self._console, room, overflow="fold", tab_size=_TAB):
+            narrower = _narrowed(room, line.plain)
+            yield from line.wrap(self._console, narrower, overflow="fold") if narrower < room else [line]
+
+    def _plain_row(self, text: str, style: Style | None) -> Row:
+        """A row in one style and of undisputed width. Most rows of a large value are, so it is kept cheap."""
+        return [self._left, Segment(text + " " * (self.inner + 1 - _cells(text)), style), self._right]
 
     def _row(self, segments: Row) -> Row:
         plain = "".join(segment.text for segment in segments)
         gap = self.inner + 1 - cell_len(plain)
         end = [Segment(" " * gap)]
-        if self._console.is_terminal and (slack := _slack(plain)):
+        if (slack := _slack(plain)) and self._console.is_terminal:
             end = [Segment(" " * (gap - slack)), Control.move_to_column(self.width - 1).segment]
-        return [Segment("│ ", self._border), *segments, *end, Segment("│", self._border)]
+        return [self._left, *segments, *end, self._right]
+
+
+def _cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _fits(line: str, room: int) -> bool:
+    return len(line) <= room and (line.isascii() or (not _slack(line) and cell_len(line) <= room))
 
 
 def _slack(text: str) -> int:
@@ -94,7 +124,3 @@ def _slack(text: str) -> int:
 
 def _narrowed(room: int, line: str) -> int:
     return max(room - _slack(line), room // 2, 2)
-
-
-def _style(style: str | Style) -> Style:
-    return style if isinstance(style, Style) else Style.parse(style)
