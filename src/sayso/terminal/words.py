@@ -38,7 +38,7 @@ def parse_field(name: str, text: str, old: Any) -> Any:
         return text
     try:
         return msgspec.json.decode(text)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         if old is None:  # an optional field, which may well take a string
             return text
         raise InvalidInput(f"{name} takes JSON, such as {one_line(as_text(old), 40)}. Nothing changed.") from None
