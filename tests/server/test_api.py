@@ -127,6 +127,7 @@ def test_the_applications_tools_are_not_open_to_agents_unless_they_have_no_body(
         ("{", "not valid JSON"),
         ('{"amount": [12345678901234567.89]}', "12345678901234567.89 would be rounded"),
         ('{"amount": 1e-400}', "rounded"),
+        ('{"amount": 1e-99999999999999999999}', "rounded"),
         ('{"to": "Jos\xe9"}'.encode("latin-1"), "UTF-8"),
     ],
 )

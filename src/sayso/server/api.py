@@ -39,8 +39,10 @@ async def _exact_numbers(http: Http) -> None:
 
     def check(text: str) -> None:
         double = float(text)
-        if math.isfinite(double) and Decimal(text) not in map(Decimal, (repr(double), f"{double:.17g}")):
-            raise InvalidInput(f"The number {text[:40]} would be rounded to {double}. Send it as a string.")
+        with suppress(ArithmeticError):  # an exponent that is too large even for a Decimal
+            if not math.isfinite(double) or Decimal(text) in map(Decimal, (repr(double), f"{double:.17g}")):
+                return
+        raise InvalidInput(f"The number {text[:40]} would be rounded to {double}. Send it as a string.")
 
     await run_in_threadpool(json.loads, await http.body() or b"{}", parse_float=check)
 
