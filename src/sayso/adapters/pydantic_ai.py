@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from uuid import uuid4
 
@@ -114,9 +114,15 @@ def _resumption(saved: dict[str, Any]) -> dict[str, Any]:
     results = DeferredToolResults(approvals=dict.fromkeys(saved["calls"], True), metadata=saved["calls"])
     return {
         "message_history": ModelMessagesTypeAdapter.validate_json(saved["messages"]),
-        "usage": TypeAdapter(RunUsage).validate_python(saved["usage"]),
+        "usage": _usage_adapter().validate_python(saved["usage"]),
         "deferred_tool_results": results,
     }
+
+
+@cache
+def _usage_adapter() -> TypeAdapter[RunUsage]:
+    """Building it takes milliseconds, and every resumption needs it."""
+    return TypeAdapter(RunUsage)
 
 
 @dataclass
