@@ -91,6 +91,15 @@ def test_a_patch_shows_each_of_its_files(replay, person):
     ]
 
 
+@pytest.mark.parametrize(("action", "kind"), [("Delete File", "deleted"), ("Add File", "changed")])
+def test_a_file_too_large_to_compare_is_shown_with_its_real_size(replay, person, action, kind):
+    codex = replay("codex")
+    (codex.work / "data.csv").write_text("1\n" * 5 * 2**20)
+    codex.send(codex.tool("apply_patch", command=PATCH(f"*** {action}: data.csv\n")))
+    (change,) = person.next().review.preview.changes
+    assert (change.kind, change.note) == (kind, "10 MiB, too large to compare")
+
+
 def test_a_file_that_changed_under_its_diff_is_asked_about_again(claude, person):
     write = claude.tool("Write", file_path="a.txt", content="theirs\n")
     claude.send(write)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,27 +22,37 @@ def preview(arguments: dict[str, Any], cwd: str, workspace: str) -> Preview:
     return Preview(changes=tuple(changes), binding=files.seen.hexdigest())
 
 
+class _File(NamedTuple):
+    name: str  # to show
+    content: bytes | None  # None if it is no file, or was not read
+    unread: str  # why a file was not read
+
+
 class _Files:
     def __init__(self, cwd: str, workspace: str) -> None:
         self._cwd, self._workspace = cwd, workspace
         self.seen = hashlib.sha256()
 
-    def open(self, path: str) -> tuple[str, bytes | None]:
-        """The name to show, and the contents if it is a file."""
-        real, content = os.path.realpath(os.path.join(self._cwd, path)), None
+    def open(self, path: str) -> _File:
+        real = os.path.realpath(os.path.join(self._cwd, path))
+        content, unread, state = None, "", ""
         if os.path.isfile(real):
             with open(real, "rb") as file:
                 status = os.fstat(file.fileno())
-                large = status.st_size > _LARGEST_DIFFED
-                content = f"\0{status.st_size} {status.st_mtime_ns}".encode() if large else file.read()
-        self.seen.update(repr((real, content is None or hashlib.sha256(content).digest())).encode())
-        return real.removeprefix(self._workspace + os.sep), content
+                if status.st_size > _LARGEST_DIFFED:
+                    unread = f"{diffs.size(status.st_size)}, too large to compare"
+                    state = f"{status.st_size} {status.st_mtime_ns}"
+                else:
+                    content = file.read()
+                    state = hashlib.sha256(content).hexdigest()
+        self.seen.update(repr((real, state)).encode())
+        return _File(real.removeprefix(self._workspace + os.sep), content, unread)
 
 
 def _written(arguments: dict[str, Any], files: _Files) -> Change:
-    name, before = files.open(arguments["path"])
-    if before and b"\0" in before:
-        return Change("changed", name, "binary, or too large to compare")
+    name, before, unread = files.open(arguments["path"])
+    if unread or (before and b"\0" in before):
+        return Change("changed", name, unread or "binary")
     match arguments:
         case {"content": str(content)}:
             return diffs.change(name, before, content.encode())
@@ -62,7 +72,9 @@ def _replaced(name: str, text: bytes, old: bytes, new: bytes, everywhere: bool) 
 
 
 def _patched(section: patches.Section, files: _Files) -> Change:
-    name, before = files.open(section.path)
+    name, before, unread = files.open(section.path)
+    if unread and section.action in ("Add File", "Delete File"):
+        return Change("deleted" if section.action == "Delete File" else "changed", name, unread)
     if section.action == "Add File":
         lines = (line[1:] + "\n" for line in section.lines.split("\n") if line.startswith("+"))
         return diffs.change(name, before, "".join(lines).encode())
@@ -70,5 +82,6 @@ def _patched(section: patches.Section, files: _Files) -> Change:
         return diffs.change(name, before or b"", None)
     diff = section.lines and f"--- {name}\n+++ {name}\n{section.lines}"
     if section.action == "Move to":
-        return Change("created" if before is None else "changed", name, "the file above moves here", diff=diff)
+        is_new = before is None and not unread
+        return Change("created" if is_new else "changed", name, "the file above moves here", diff=diff)
     return Change("changed", name, diff=diff)
