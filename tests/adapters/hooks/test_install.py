@@ -101,10 +101,11 @@ def test_the_guide_works(claude, person, policy):
         (sys.executable, "true", "let through"),
         ("hook claude", "hook claude --db other.db", "another ledger"),
         ('"timeout": 330', '"timeout": 60', "gives up on it too soon"),
+        ('"timeout": 330', '"timeout": "330"', "timeout is not a number"),
         ('".*"', '"Edit"', "only some tools"),
         ('"hooks": {', '"disableAllHooks": true, "hooks": {', "switches all hooks off"),
     ],
-    ids=["gone", "silent", "ledger", "timeout", "matcher", "disabled"],
+    ids=["gone", "silent", "ledger", "timeout", "text", "matcher", "disabled"],
 )
 def test_doctor_names_what_is_wrong(claude, old, new, finding):
     claude.sayso("hook", "install", "claude")

@@ -36,12 +36,16 @@ def examine(gate: Gate, file: SettingsFile) -> Iterator[Check]:
     group, hook = entries[0]
     line = hook["command"]
     wait = re.search(r"--wait (\d+)", line)
-    timeout = hook.get("timeout", host.patience * host.ticks_per_second) / host.ticks_per_second
+    timeout = hook.get("timeout", host.patience * host.ticks_per_second)
+    seconds = timeout / host.ticks_per_second if isinstance(timeout, int | float) else None
     faults = {
         "It covers only some tools.": group.get("matcher", "") not in ("", "*", ".*"),
         "It runs in the background, where it cannot block.": hook.get("async"),
         "It lets calls through if sayso cannot start.": "exit 2" not in line,
-        "The host gives up on it too soon, and then runs the call.": not wait or timeout < int(wait[1]) + 25,
+        "Its timeout is not a number.": seconds is None,
+        "The host gives up on it too soon, and then runs the call.": (
+            not wait or (seconds is not None and seconds < int(wait[1]) + 25)
+        ),
         "Outcomes are not recorded.": not all(map(file.entries, host.after)),
     }
     found = [fault for fault, present in faults.items() if present]
