@@ -194,7 +194,15 @@ def test_a_server_that_cannot_start_and_a_garbled_client_get_answers():
 
 
 @pytest.mark.parametrize(
-    "words", [[], ["--url", "localhost"], ["--url", "http://localhost", "--", "x"], ["--header", "x", "--", "x"]]
+    "words",
+    [
+        [],
+        ["--url", "localhost"],
+        ["--url", "http://localhost", "--", "x"],
+        ["--header", "x", "--", "x"],
+        ["--url", "http://[::1"],
+        ["--url", "http://localhost:port"],
+    ],
 )
 def test_a_wrong_command_line_is_a_usage_error(words):
     assert main(["mcp", *words]) == 2

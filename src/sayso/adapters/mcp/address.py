@@ -28,8 +28,9 @@ class Address(Record, frozen=True):
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("Give either a server's command or its URL")
-        if self.url and not re.match(r"https?://[^/]", self.url, re.IGNORECASE):
-            raise ValueError("A server's URL starts with http:// or https://")
+        url = urlsplit(self.url)  # it, and its `port`, raise ValueError for what they cannot read
+        if self.url and not (url.scheme in ("http", "https") and url.hostname and url.port != 0):
+            raise ValueError("A server's URL starts with http:// or https:// and a host")
 
     @property
     def default_name(self) -> str:
