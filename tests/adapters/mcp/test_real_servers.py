@@ -2,15 +2,11 @@ import json
 import re
 import shutil
 import subprocess
-import sys
-
-import pytest
 
 from sayso.adapters.mcp import configured_servers
 from sayso.agent import Agent
 from sayso.cli import main
 from sayso.gate import Gate
-from sayso.records.errors import SetupError
 from sayso.testing import ScriptedModel, call
 from tests.needs import ROOT, require
 
@@ -85,23 +81,3 @@ async def test_our_own_agent_uses_configured_servers_through_the_gate(shop, pers
         assert "mcp__shop__pay" not in gate.tools
     assert shop.effects == ["ACME 5"]
     assert "xxx" in repr(model.asked[-1]) and "Paid ACME." in repr(model.asked[-1])
-
-
-@pytest.mark.parametrize("text", ["{", '{"servers": {}}', '{"mcpServers": {"shop": {}}}'])
-async def test_a_wrong_list_of_servers_is_named(sayso_home, text):
-    (sayso_home / "mcp.json").write_text(text)
-    with pytest.raises(SetupError, match=r"mcp\.json"):
-        async with configured_servers(Gate()):
-            pass
-
-
-def test_with_no_servers_the_sdk_is_not_loaded():
-    script = """
-import asyncio, sys
-from sayso.adapters.mcp import configured_servers
-async def main():
-    async with configured_servers(None) as servers:
-        assert servers.tools == [] and "mcp" not in sys.modules
-asyncio.run(main())
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)

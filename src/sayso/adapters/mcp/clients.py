@@ -25,8 +25,9 @@ async def connected(gate: Gate, addresses: dict[str, Address], servers: Servers)
     leaving, ready = asyncio.Event(), {name: asyncio.Event() for name in addresses}
 
     async def hold(name: str, address: Address) -> None:
-        log = settings.private_dir(settings.state_dir() / "mcp") / f"{_plain(name)}.log"
+        log = settings.state_dir() / "mcp" / f"{_plain(name)}.log"
         try:
+            settings.private_dir(log.parent)
             with log.open("w") as errors:  # a server's chatter would garble the approval box
                 async with asyncio.timeout(_START_SECONDS) as starting, Client(address.transport(errors)) as client:
                     for listing in await _listings(client):
@@ -35,7 +36,8 @@ async def connected(gate: Gate, addresses: dict[str, Address], servers: Servers)
                     ready[name].set()
                     await leaving.wait()
         except Exception as error:
-            servers.notices.append(f"The MCP server {name} is left out: {cause(error)}. Its output is in {log}.")
+            output = f" Its output is in {log}." if log.exists() else ""
+            servers.notices.append(f"The MCP server {name} is left out: {cause(error).rstrip('.')}.{output}")
         finally:
             ready[name].set()
 

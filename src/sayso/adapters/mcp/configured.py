@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -22,7 +22,7 @@ class Servers:
 
 
 class _File(msgspec.Struct, rename="camel"):
-    mcp_servers: dict[str, Address]
+    mcp_servers: dict[str, dict[str, Any]]
 
 
 @asynccontextmanager
@@ -46,7 +46,27 @@ def _addresses() -> dict[str, Address]:
     path = settings.config_dir() / "mcp.json"
     try:
         text = path.read_text("utf-8-sig").strip() if path.exists() else ""
-        found = msgspec.json.decode(text, type=_File).mcp_servers if text else {}
-    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        entries = msgspec.json.decode(text, type=_File).mcp_servers if text else {}
+        found = {name: _address(name, entry) for name, entry in entries.items()}
+    except (OSError, ValueError, RecursionError) as error:
         raise SetupError(f"Cannot use {path}: {error}.") from None
     return {name: address for name, address in found.items() if not address.disabled}
+
+
+def _address(name: str, entry: dict[str, Any]) -> Address:
+    """Other clients have keys of their own, so only a key that looks like a slip for a missing one is refused."""
+    ours = Address.__struct_fields__
+    for key in entry:
+        if key not in ours and (meant := [one for one in ours if one not in entry and _is_slip(key.lower(), one)]):
+            raise ValueError(f"the server {name} has the key `{key}`. Write `{meant[0]}`, or take it out")
+    try:
+        return msgspec.convert(entry, Address)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"the server {name}: {error}") from None
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """One letter added, dropped or changed, or two swapped. difflib rates `disabledTools` nearer than `evn`."""
+    if typed and typed[:1] == meant[:1]:
+        return _is_slip(typed[1:], meant[1:])
+    return meant in (typed[1:], meant[:1] + typed, meant[:1] + typed[1:], typed[1::-1] + typed[2:])
