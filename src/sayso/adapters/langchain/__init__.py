@@ -22,7 +22,7 @@ with needs_extra("langchain", "The LangChain adapter"):
     from langgraph.pregel import Pregel
     from langgraph.types import Command
 
-    from sayso.adapters.frameworks.tool_nodes import SYNC_ADVICE, Backstop, current_leg, gated_node, has_tools, hosted
+    from sayso.adapters.langchain.tool_nodes import SYNC_ADVICE, Backstop, current_leg, gated_node, has_tools, hosted
 
 _Graph = Pregel[Any, Any, Any, Any]
 
