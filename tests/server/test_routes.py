@@ -5,7 +5,7 @@ import pytest
 from sayso import Principal
 from sayso.gate import Tool
 from sayso.records import Origin
-from sayso.server import api, inbox, lists
+from sayso.server import api, lists, request_page
 from sayso.server.sessions import sign_in_routes
 
 PUBLIC = {"/sign-in"}
@@ -16,7 +16,7 @@ BODIES = {
     "edit": {"arguments": {"to": "other"}},
     "reconcile": {"outcome": "retry"},
 }
-ROUTERS = (api.router, inbox.router, lists.router, sign_in_routes())
+ROUTERS = (api.router, request_page.router, lists.router, sign_in_routes())
 ROUTES = [route for router in ROUTERS for route in router.routes if route.path not in PUBLIC]
 
 

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from sayso.gate import Gate
 from sayso.records import SaysoError
-from sayso.server import api, inbox, lists
+from sayso.server import api, lists, request_page
 from sayso.server.door import Door
 from sayso.server.problems import PROBLEM, refuse
 from sayso.server.sessions import sign_in_routes
@@ -47,7 +47,7 @@ def create_app(
     app.add_middleware(Door, site=site)
     for refusal in (SaysoError, HTTPException, RequestValidationError):
         app.add_exception_handler(refusal, refuse)
-    for router in (lists.router, inbox.router, api.router):
+    for router in (lists.router, request_page.router, api.router):
         app.include_router(router)
     if site.own_sign_in:
         app.include_router(sign_in_routes())

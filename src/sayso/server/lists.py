@@ -12,9 +12,9 @@ from fastapi.responses import Response
 
 from sayso.records import Effect, Principal, Request, State
 from sayso.records.errors import InvalidInput, NotEligible, Unavailable
-from sayso.server.inbox import Shown, decide, versions_of
 from sayso.server.pages import page
 from sayso.server.problems import REFUSALS
+from sayso.server.request_page import Shown, decide, versions_of
 from sayso.server.sessions import Form
 from sayso.server.site import PAGE, Person, Site, ThisSite
 
