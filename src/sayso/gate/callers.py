@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar, copy_context
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sayso.records.errors import ToolFailed
@@ -17,20 +18,24 @@ _T = TypeVar("_T")
 class Caller:
     def __init__(self, loop: "AbstractEventLoop | None" = None) -> None:
         self.loop = loop
-        self.stopping = threading.Event()
+        self.stopped = False
         self._on_stop: list[Callable[[], object]] = []
 
+    @cached_property
+    def stopping(self) -> threading.Event:
+        stopping = threading.Event()
+        self._when_stopped(stopping.set)
+        return stopping
+
     def stop(self) -> None:
-        self.stopping.set()
+        self.stopped = True
         for stop in self._on_stop:
             stop()
 
     def child(self) -> "Caller":
         """One that stops with this one, or by itself."""
         child = Caller(self.loop)
-        self._on_stop.append(child.stop)
-        if self.stopping.is_set():
-            child.stop()
+        self._when_stopped(child.stop)
         return child
 
     def finish(self, work: Awaitable[_T]) -> _T:
@@ -41,12 +46,17 @@ class Caller:
             return asyncio.run_coroutine_threadsafe(self._stoppable(work), self.loop).result()
         return in_thread(lambda: asyncio.run(self._stoppable(work)), self).result()
 
+    def _when_stopped(self, stop: Callable[[], object]) -> None:
+        self._on_stop.append(stop)
+        if self.stopped:
+            stop()
+
     async def _stoppable(self, work: Awaitable[_T]) -> _T:
         import asyncio
 
         task: Task[Any] = asyncio.current_task()  # type: ignore[assignment]
         self._on_stop.append(lambda: task.done() or task.get_loop().call_soon_threadsafe(task.cancel))
-        if self.stopping.is_set():
+        if self.stopped:
             getattr(work, "close", lambda: None)()
             raise ToolFailed("It was stopped before it started.")
         current.set(None)  # the tool is on the loop, where a blocking call to the gate must not wait for that loop
@@ -57,7 +67,7 @@ current: ContextVar[Caller | None] = ContextVar("sayso_caller", default=None)
 
 
 def stopping() -> bool:
-    return (caller := current.get()) is not None and caller.stopping.is_set()
+    return (caller := current.get()) is not None and caller.stopped
 
 
 def in_thread(work: Callable[[], _T], caller: Caller, *, daemon: bool = True) -> "Future[_T]":

@@ -27,10 +27,10 @@ async def run(work: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) ->
     hop = _Hop(partial(work, *args, **kwargs))
     _threads(os.getpid()).start(hop)
     try:
-        await hop.done.wait()
+        await hop.ending()
     except asyncio.CancelledError:
         hop.caller.stop()
-        await hop.done.wait()
+        await hop.ending()
         raise
     if hop.error is not None:
         raise hop.error
@@ -43,7 +43,14 @@ class _Hop(Generic[_T]):
 
     def __init__(self, work: Callable[[], _T]) -> None:
         self._work, self._context, self._loop = work, copy_context(), asyncio.get_running_loop()
-        self.caller, self.done = callers.Caller(self._loop), asyncio.Event()
+        self.caller, self._ended = callers.Caller(self._loop), False
+
+    def ending(self) -> asyncio.Future[None]:
+        """A new future each time, since cancelling its waiter cancels it too."""
+        self._ending = self._loop.create_future()
+        if self._ended:
+            self._ending.set_result(None)
+        return self._ending
 
     def work(self) -> None:
         self._context.run(callers.current.set, self.caller)
@@ -54,7 +61,12 @@ class _Hop(Generic[_T]):
 
     def report(self) -> None:
         with suppress(RuntimeError):  # its loop has closed
-            self._loop.call_soon_threadsafe(self.done.set)
+            self._loop.call_soon_threadsafe(self._end)
+
+    def _end(self) -> None:
+        self._ended = True
+        if not self._ending.done():
+            self._ending.set_result(None)
 
 
 class _Threads:

@@ -1,7 +1,6 @@
 """Runs and their logs: who holds a run, when a worker may take it, and what it has appended."""
 
 import os
-import secrets
 import sys
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -28,7 +27,7 @@ _PROGRESS = msgspec.json.Decoder(tuple[str | None, str, int, Usage])
 
 
 def new_id() -> str:
-    return secrets.token_hex(12)
+    return os.urandom(12).hex()
 
 
 class Runs:
@@ -140,7 +139,8 @@ class Runs:
             holders = self.db.read("SELECT holder FROM sayso.runs WHERE id = ? AND holder IS NOT NULL", (run.id,))
             if not any(_has_died(holder) and seize("holder = ?", holder) for (holder,) in holders):
                 raise InProgress(f"Run {run.short_id} is in progress in another worker. Nothing was run here.")
-        hold.run = replace(self._select("id = ?", run.id)[0], owner=run.owner, error="")
+        [(progress,)] = self.db.read("SELECT progress FROM sayso.runs WHERE id = ?", (run.id,))
+        hold.run = replace(_progressed(run, progress), state=RunState.RUNNING, error="", pending=[])
         return hold
 
     def prune(self, before: float) -> int:
@@ -170,7 +170,7 @@ class Hold:
 
     def __init__(self, runs: Runs, run: Run, lease: float) -> None:
         self.runs, self.run, self.lease = runs, run, lease
-        self.token = f"{_machine()} {os.getpid()} {secrets.token_hex(4)}"
+        self.token = f"{_machine()} {os.getpid()} {os.urandom(4).hex()}"
 
     def renew(self) -> None:
         db = self.runs.db
@@ -278,6 +278,9 @@ def _progress(run: Run) -> str:
 
 def _load(row: tuple[Any, ...]) -> Run:
     start, progress, state, version = row
+    return replace(_progressed(_START.decode(start), progress), state=RunState(state), version=version)
+
+
+def _progressed(run: Run, progress: str) -> Run:
     answer, error, turns, usage = _PROGRESS.decode(progress)
-    run = _START.decode(start)
-    return replace(run, state=RunState(state), version=version, answer=answer, error=error, turns=turns, usage=usage)
+    return replace(run, answer=answer, error=error, turns=turns, usage=usage)
