@@ -132,6 +132,27 @@ def test_work_goes_on_across_a_postgres_crash(ana):
             assert waiting.result().state == "approved"
 
 
+def test_a_transaction_is_the_first_to_meet_a_restarted_server(ana):
+    with postgres.Server() as server, Gate(server.new_database()) as gate:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(gate.ledger.db.read, ["SELECT pg_sleep(0.1)"] * 4))
+        server.stop()
+        server.start()
+        gate.halt("pay", by=ana)
+        assert gate.halts() == ["pay"]
+
+
+def test_a_caller_that_waits_for_a_connection_gets_the_first_that_is_free(postgres_url, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.postgres._POOL_SIZE", 1)
+    with Gate(postgres_url) as gate, ThreadPoolExecutor() as pool:
+        db = gate.ledger.db
+        with db.transaction():
+            waiting = pool.submit(db.read, "SELECT 1")
+            while not db._pool.get_stats()["requests_waiting"]:
+                time.sleep(0.01)
+        assert waiting.result() == [(1,)]
+
+
 def test_a_lost_connection_before_the_claim_says_that_nothing_ran(ana):
     with postgres.Server() as server, Gate(server.new_database()) as gate:
         gate.tool(effect="draft", name="note")(lambda: pytest.fail("ran"))

@@ -5,12 +5,13 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool
 
 from sayso.ledger.database import Database, Row, Statement
@@ -61,6 +62,8 @@ class Postgres(Database):
             psycopg.connect(**self._options).close()  # the pool would hide the cause behind its timeout
         except psycopg.Error as error:
             raise self._refusal("reach", error) from error
+        self._spare: list[_Connection] = []  # the one last used: a lone caller need not go through the pool
+        self._queuing: list[None] = []  # a mark for each caller that waits for the pool
         self._pool: ConnectionPool[_Connection] = ConnectionPool(
             connection_class=_Connection,
             kwargs=self._options,
@@ -99,6 +102,7 @@ class Postgres(Database):
         return bool(self.read("SELECT 1 FROM pg_tables WHERE schemaname = 'sayso' AND tablename = 'migrations'"))
 
     def close(self) -> None:
+        self._return_spare()
         self._pool.close()
 
     def _now(self) -> float:
@@ -139,23 +143,55 @@ class Postgres(Database):
 
         return self._connected(write)
 
-    def _connected(self, work: Callable[[_Connection], _T], *, retry: bool = True) -> _T:
-        connection = self._pool.getconn()
+    def _connected(self, work: Callable[[_Connection], _T]) -> _T:
+        connection, result = self._take_for(work)
+        self._give_back(connection)
+        return result
+
+    def _take_for(self, work: Callable[[_Connection], _T], *, retry: bool = True) -> tuple[_Connection, _T]:
+        """A connection on which `work` has gone well, and its result."""
+        connection = self._take()
         try:
-            return work(connection)
-        except psycopg.OperationalError:
-            if not (retry and connection.broken):
-                raise
-        finally:
+            return connection, work(connection)
+        except BaseException as error:
+            again = retry and connection.broken and isinstance(error, psycopg.OperationalError)
             self._pool.putconn(connection)
+            if not again:
+                raise
+        self._return_spare()
         self._pool.drain()  # the server has restarted, so the others are broken too
-        return self._connected(work, retry=False)
+        return self._take_for(work, retry=False)
+
+    def _take(self) -> _Connection:
+        with suppress(IndexError):
+            return self._spare.pop()
+        self._queuing.append(None)
+        try:
+            return self._pool.getconn()
+        finally:
+            self._queuing.pop()
+
+    def _give_back(self, connection: _Connection) -> None:
+        wanted = self._queuing or self._spare or self._pool.closed
+        if wanted or connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            self._pool.putconn(connection)
+        else:
+            self._spare.append(connection)
+
+    def _return_spare(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._pool.putconn(self._spare.pop())
 
     @contextmanager
     def _begin(self) -> Iterator[_Connection]:
-        self._read_alone("SELECT 1", ())  # a transaction cannot be sent again, so find a restart first
-        with self._pool.connection() as connection, connection.transaction():
-            yield connection
+        transaction = ExitStack()  # which cannot be sent again, but its BEGIN can
+        connection, _ = self._take_for(lambda connection: transaction.enter_context(connection.transaction()))
+        try:
+            with transaction:
+                yield connection
+        finally:
+            self._give_back(connection)
 
     @contextmanager
     def _savepoint(self, connection: _Connection) -> Iterator[_Connection]:
