@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sayso.adapters.hooks import patches
 from sayso.records import Change, Preview
-from sayso.workspace import diffs
+from sayso.workspace import diffs, words
 
 _LARGEST_DIFFED = 8 * 2**20
 
@@ -40,7 +40,7 @@ class _Files:
             with open(real, "rb") as file:
                 status = os.fstat(file.fileno())
                 if status.st_size > _LARGEST_DIFFED:
-                    unread = f"{diffs.size(status.st_size)}, too large to compare"
+                    unread = f"{words.size(status.st_size)}, too large to compare"
                     state = f"{status.st_size} {status.st_mtime_ns}"
                 else:
                     content = file.read()
