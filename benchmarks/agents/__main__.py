@@ -1,8 +1,9 @@
 """An agent that pauses for approvals, in sayso and in its peers: time, bytes written, and the cost of importing.
 
 All store the conversation in SQLite with full sync, resume from there, and have a scripted model and no telemetry.
-Each peer commits only at a pause and at the end. sayso also commits the request, the decision, the claim and the
-receipt, each with its audit event, so that a crash cannot repeat a payment.
+Each is given the earlier messages in one write.
+Each peer commits only at a pause and at the end. sayso also commits the start, the decision, the claim and the
+receipt, so that a crash cannot repeat a payment.
 """
 
 import asyncio
@@ -37,6 +38,7 @@ def contenders() -> dict[str, type]:
 
     return {
         "sayso": with_sayso.Sayso,
+        "sayso with a grown chat": with_sayso.SaysoGrown,
         "OpenAI Agents SDK": with_openai_agents.OpenAIAgents,
         "LangGraph": with_langgraph.LangGraph,
         "LangGraph with deltas": with_langgraph.LangGraphDeltas,

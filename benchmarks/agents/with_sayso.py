@@ -32,7 +32,11 @@ class Sayso(Contender):
             ModelMessage(text, usage=Usage(125 * number, 125)) if number % 2 else UserMessage(text)
             for number, text in enumerate(self.texts)
         ]
-        Runs(db).append("earlier", packed((log, msgspec.json.encode(message).decode()) for message in messages))
+        with db.transaction():
+            self.append(Runs(db), [(log, msgspec.json.encode(message).decode()) for message in messages])
+
+    def append(self, runs, lines):
+        runs.append("earlier", packed(lines))
 
     async def start(self, conversation):
         self.latest = await self.agent.start(TASK, owner=ANA, conversation=conversation)
@@ -41,3 +45,11 @@ class Sayso(Contender):
         self.gate.approve(self.latest.pending[0].id, by=ANA)
         self.latest = await self.agent.resume(self.latest.id, by=ANA)
         return self.latest.answer
+
+
+class SaysoGrown(Sayso):
+    """The slowest conversation to load: a chat in which each message had a commit of its own."""
+
+    def append(self, runs, lines):
+        for number, line in enumerate(lines):
+            runs.append(f"{number // 2:024}", [line])
