@@ -31,7 +31,7 @@ class Summary(Record, frozen=True, tag="summary"):
 
 
 Item = Message | Interim | Refusal | Summary
-Stored = list[tuple[str, list[Item]]]  # the items of each entry, with the run that appended it
+Stored = Iterable[tuple[str, list[Item]]]  # the items of each entry, with the run that appended it
 
 _decode = msgspec.json.Decoder(Item).decode_lines
 
@@ -47,6 +47,7 @@ def packed(lines: Iterable[Entry]) -> list[Entry]:
 
 def unpacked(entries: Iterable[tuple[str, str]]) -> Stored:
     try:
-        return [(run, _decode(body)) for run, body in entries]
+        for run, body in entries:
+            yield run, _decode(body)
     except msgspec.MsgspecError as error:
         raise LedgerError(f"A stored conversation is damaged: {error}.") from None

@@ -32,11 +32,11 @@ def checked(gate: Gate, run: Run) -> Run:
 def begin(gate: Gate, run: Run, memory: Memory | None) -> tuple[Journal, Transcript]:
     """Store a new run with its first message, in one commit."""
     run, runs = checked(gate, run), Runs(gate.ledger.db)
-    log, unsaved, stored = logs.conversation_log(run.conversation, run.owner), deque[Entry](), []
+    log, unsaved, entries = logs.conversation_log(run.conversation, run.owner), deque[Entry](), []
     if run.conversation != run.id:
         endings.make_way(gate, run.conversation, run.owner)
-        stored = logs.unpacked(runs.entries(log))
-    transcript = Transcript(log, run.id, stored, unsaved)
+        entries = runs.entries(log)
+    transcript = Transcript(log, run.id, logs.unpacked(entries), unsaved)
     endings.tell_of_waiting(gate, run, transcript)
     recalled = memory.remind(run.task, by=run.owner, told=transcript.messages) if memory else ""
     transcript.add(UserMessage(recalled + run.task))

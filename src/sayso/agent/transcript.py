@@ -29,12 +29,11 @@ class Transcript:
         self._owed: dict[str, list[tuple[str, ToolCall]]] = {}  # for each run, its calls that have no result
         self._open: list[ToolCall] = []  # the calls at the end of `messages` that have none there
         self._caller = ""  # the run that made those
-        for author, items in stored:
-            self._apply(author, items)
+        self._apply(stored)
 
     def add(self, item: Item) -> None:
         self._unsaved.append((self._log, _encode(item).decode()))
-        self._apply(self._run, [item])
+        self._apply([(self._run, [item])])
 
     @property
     def tokens(self) -> int:
@@ -89,23 +88,27 @@ class Transcript:
             return [*self.messages, UserMessage(wording.CARRY_ON)]
         return self.messages
 
-    def _apply(self, run: str, items: list[Item]) -> None:
-        if run == self._run:
-            self.own += items
-        for item in items:
-            if type(item) is not UserMessage and type(item) is not ModelMessage:
-                self._apply_other(run, item)
-                continue
-            if self._open:
-                self._close_turn()
-            self.messages.append(item)
-            if type(item) is ModelMessage:
-                if item.calls:
-                    turn = self._turns[run] = self._turns[run] + 1
-                    self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(item.calls)]
-                    self._open, self._caller = list(item.calls), run
-                if (usage := item.usage).input_tokens:
-                    self._tokens, self._counted = usage.input_tokens + usage.output_tokens, len(self.messages)
+    def _apply(self, entries: Stored) -> None:
+        for run, items in entries:
+            if run == self._run:
+                self.own += items
+            for item in items:
+                if type(item) is not UserMessage and type(item) is not ModelMessage:
+                    self._apply_other(run, item)
+                    continue
+                if self._open:
+                    self._close_turn()
+                self.messages.append(item)
+                if type(item) is ModelMessage:
+                    if item.calls:
+                        self._open_turn(run, item.calls)
+                    if (usage := item.usage).input_tokens:
+                        self._tokens, self._counted = usage.input_tokens + usage.output_tokens, len(self.messages)
+
+    def _open_turn(self, run: str, calls: Sequence[ToolCall]) -> None:
+        turn = self._turns[run] = self._turns[run] + 1
+        self._owed[run] = [(f"{turn}.{index}", call) for index, call in enumerate(calls)]
+        self._open, self._caller = list(calls), run
 
     def _apply_other(self, run: str, item: Item) -> None:
         if isinstance(item, ToolResult):

@@ -14,7 +14,7 @@ class ToolCall(Record, frozen=True):
     arguments: str  # the JSON text as the model wrote it, which may be malformed
 
 
-class Usage(Record, frozen=True):
+class Usage(Record, frozen=True, gc=False):
     input_tokens: int = 0
     output_tokens: int = 0
 
