@@ -66,7 +66,7 @@ def test_state_files_are_private(tmp_path, ana):
     assert modes == {"new": 0o700, "ledger.db": 0o600, "ledger.db-wal": 0o600, "ledger.db-shm": 0o600}
 
 
-def test_sqlite_syncs_every_commit(tmp_path):
+def test_sqlite_syncs_in_full(tmp_path):
     with Gate(tmp_path / "ledger.db") as gate:
         assert gate.ledger.db.read("SELECT * FROM pragma_synchronous, pragma_journal_mode") == [(2, "wal")]
 

@@ -46,7 +46,9 @@ async def _finish(loop: Loop) -> Run:
                 await hop(endings.end, gate, journal, RunState.CANCELLED, endings.CANCELLED)
         raise
     except Paused as pause:
-        return journal.run if journal.run.state is RunState.PAUSED else await hop(loop.shared.suspend, pause)
+        if journal.run.state is RunState.PAUSED:  # in its request's own commit
+            return journal.run
+        return await hop(loop.shared.suspend, pause)
     except ModelError as error:
         return await hop(loop.shared.suspend, Paused(reason=values.as_text(str(error))), RunState.FAILED)
     except Ended as ended:
