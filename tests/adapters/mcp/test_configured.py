@@ -33,6 +33,8 @@ def notices(sayso_home):
         ("evn", "env"),
         ("CWD", "cwd"),
         ("Disable", "disabled"),
+        ("enable", "enabled"),
+        ("is_active", "isActive"),
         ("heaaders", "headers"),
     ],
 )
@@ -45,6 +47,15 @@ async def test_other_clients_keys_are_passed_over(notices):
     theirs = "type timeout dev envFile env_vars disabledTools headersHelper httpUrl autoApprove auth trust tools"
     assert await notices(disabled=True, **dict.fromkeys(theirs.split(), "x")) == []
     assert await notices(disabled=True, env={}, envs={}) == []
+
+
+@pytest.mark.parametrize(("key", "off"), [("disabled", True), ("enabled", False), ("isActive", False)])
+async def test_a_server_is_switched_off_in_any_clients_spelling(notices, key, off):
+    assert await notices(**{key: off}) == []
+    assert await notices(**{"disabled": False, "enabled": True, key: off}) == []
+    assert "shop is left out" in (await notices(**{key: not off}))[0]
+    with pytest.raises(SetupError, match=rf"shop.*`bool`.*{key}"):
+        await notices(**{key: str(off).lower()})
 
 
 async def test_a_server_whose_log_cannot_be_kept_is_left_out(notices, sayso_home):

@@ -23,7 +23,6 @@ class Address(Record, frozen=True):
     cwd: str | None = None
     url: str = ""
     headers: dict[str, str] = {}  # `$NAME` in a value is taken from the environment
-    disabled: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

@@ -25,6 +25,18 @@ class _File(msgspec.Struct, rename="camel"):
     mcp_servers: dict[str, dict[str, Any]]
 
 
+class _Entry(Address, frozen=True, rename="camel"):
+    """Each client has its own word for switching a server off."""
+
+    disabled: bool = False
+    enabled: bool = True
+    is_active: bool = True
+
+    @property
+    def is_on(self) -> bool:
+        return self.enabled and self.is_active and not self.disabled
+
+
 @asynccontextmanager
 async def configured_servers(gate: "Gate") -> AsyncIterator[Servers]:
     """Add to the gate, for the length of the block, the tools of the servers in the user's mcp.json.
@@ -47,20 +59,21 @@ def _addresses() -> dict[str, Address]:
     try:
         text = path.read_text("utf-8-sig").strip() if path.exists() else ""
         entries = msgspec.json.decode(text, type=_File).mcp_servers if text else {}
-        found = {name: _address(name, entry) for name, entry in entries.items()}
+        found = {name: _entry(name, entry) for name, entry in entries.items()}
     except (OSError, ValueError, RecursionError) as error:
         raise SetupError(f"Cannot use {path}: {error}.") from None
-    return {name: address for name, address in found.items() if not address.disabled}
+    return {name: entry for name, entry in found.items() if entry.is_on}
 
 
-def _address(name: str, entry: dict[str, Any]) -> Address:
+def _entry(name: str, entry: dict[str, Any]) -> _Entry:
     """Other clients have keys of their own, so only a key that looks like a slip for a missing one is refused."""
-    ours = Address.__struct_fields__
+    ours = _Entry.__struct_encode_fields__
     for key in entry:
-        if key not in ours and (meant := [one for one in ours if one not in entry and _is_slip(key.lower(), one)]):
+        meant = [one for one in ours if one not in entry and _is_slip(key.lower(), one.lower())]
+        if meant and key not in ours:
             raise ValueError(f"the server {name} has the key `{key}`. Write `{meant[0]}`, or take it out")
     try:
-        return msgspec.convert(entry, Address)
+        return msgspec.convert(entry, _Entry)
     except msgspec.ValidationError as error:
         raise ValueError(f"the server {name}: {error}") from None
 
