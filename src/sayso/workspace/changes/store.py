@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import BinaryIO, Literal
 
 import msgspec
@@ -103,16 +104,13 @@ class Store:
             if len(data) < _PIECE:
                 db.execute("INSERT OR IGNORE INTO contents VALUES (?, 0, ?)", (digest.hexdigest(), data))
                 return digest.hexdigest()
-            # The pieces go in unnamed, so that the name is of the very bytes that were read.
-            piece = 0
-            while data:
-                db.execute("INSERT OR REPLACE INTO contents VALUES ('', ?, ?)", (piece, data))
-                digest.update(data := file.read(_PIECE))
-                piece += 1
-            db.execute("UPDATE OR IGNORE contents SET digest = ? WHERE digest = '' AND piece < ?",
-                       (digest.hexdigest(), piece))  # fmt: skip
-            db.execute("DELETE FROM contents WHERE digest = ''")
-            return digest.hexdigest()
+            # Named before it is written, since renaming a row writes all of it again.
+            while data := file.read(_PIECE):
+                digest.update(data)
+            if self.has(Node("file", 0, file.tell(), digest=digest.hexdigest())):
+                return digest.hexdigest()
+            file.seek(0)
+            return _save_pieces(db, file, digest.hexdigest())
 
     def save_files(self, folder: str, nodes: dict[str, Node], budget: int) -> None:
         """Save the files among `nodes` that fit the budget and can be read, and fill in their digests."""
@@ -195,6 +193,24 @@ class Store:
         for (id,) in db.execute("SELECT id FROM sets").fetchall():
             unused -= {node.digest for entry in self.entries(id) for node in (entry.before, entry.after) if node}
         db.executemany("DELETE FROM contents WHERE digest = ?", [(digest,) for digest in unused])
+
+
+def _save_pieces(db: sqlite3.Connection, file: BinaryIO, expected: str) -> str:
+    """They end up under the digest of the very bytes that were read, even if the file has changed or fails."""
+    digest = hashlib.sha256()
+    db.execute("DELETE FROM contents WHERE digest = ?", (expected,))  # what is left of a damaged copy
+    try:
+        for piece in count():
+            data = file.read(_PIECE)
+            db.execute("INSERT INTO contents VALUES (?, ?, ?)", (expected, piece, data))
+            digest.update(data)
+            if len(data) < _PIECE:
+                break
+    finally:
+        if digest.hexdigest() != expected:
+            db.execute("UPDATE OR IGNORE contents SET digest = ? WHERE digest = ?", (digest.hexdigest(), expected))
+            db.execute("DELETE FROM contents WHERE digest = ?", (expected,))
+    return digest.hexdigest()
 
 
 def within_budget(nodes: dict[str, Node], budget: int) -> list[str]:
