@@ -90,6 +90,24 @@ def test_the_box_names_what_is_too_large_to_save_and_undo_restores_the_rest(desk
     assert list(picture(desk.root)) == ["small"]
 
 
+def test_a_run_that_takes_the_workspace_past_the_most_paths_can_be_undone(desk, monkeypatch):
+    monkeypatch.setattr(snapshots, "MOST_PATHS", 5)
+    desk.shell("echo precious | tee a b c d")
+    before = picture(desk.root)
+    desk.run("rm a; mkdir new; touch new/{1..4}", real=True)
+    desk.undo()
+    assert picture(desk.root) == before
+
+
+@pytest.mark.parametrize("harm", ["rm kept/a; echo spoilt > b", "true"])
+def test_when_a_run_adds_too_many_paths_undo_restores_the_old_ones_and_says_so(desk, monkeypatch, harm):
+    monkeypatch.setattr(snapshots, "MOST_PATHS", 5)
+    desk.shell("mkdir kept; echo precious | tee kept/a b")
+    desk.run(f"{harm}; touch kept/{{1..9}}", real=True)
+    assert "added more than 5 paths, which stay" in desk.undo()
+    assert desk.shell("cat kept/a b; ls kept | wc -l").split() == ["precious", "precious", "10"]
+
+
 def test_a_background_command_is_read_and_stopped(desk):
     request = desk.command(
         "touch started; echo $$; until test -e go; do sleep 0.02; done; echo went; sleep 300", background=True

@@ -78,10 +78,10 @@ class Journal:
     def weighed(self, heading: Heading, entries: Sequence[Entry]) -> Heading:
         """Mark whether they change more than caches and file times, those in git's index included."""
         real = [entry for entry in entries if part_of(entry.path) != Part.CACHE and not same(entry.before, entry.after)]
-        if [entry.path for entry in real] == [git.INDEX]:
+        if [entry.path for entry in real] == [git.INDEX] and not heading.gap:
             old, new = (git.staged(self.store, self.root, node) for node in (real[0].before, real[0].after))
             return replace(heading, matters=old is None or old != new)
-        return replace(heading, matters=bool(real))
+        return replace(heading, matters=bool(real or heading.gap))
 
     def _finish(self, heading: Heading, entries: Sequence[Entry], remaining: Sequence[Entry]) -> None:
         try:

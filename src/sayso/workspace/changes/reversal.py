@@ -44,7 +44,8 @@ class Reversal:
             self.entries = self._feasible([e for e in wanted if _whole(e.path) not in kept and restorable(e)])
         self._later = [path for path in later if part_of(path) != Part.CACHE]
         self.could_overwrite = bool(self._later or self._only_copies) and not overwrite
-        self.warnings = [*self._warnings(overwrite), *uncovered(wanted), *uncovered(self.entries)]
+        gaps = {heading.gap for heading in headings if heading.gap}
+        self.warnings = [*gaps, *self._warnings(overwrite), *uncovered(wanted), *uncovered(self.entries)]
         # An editor that refreshes git's index changes nothing that was shown.
         shown = [(e.name, (e.path != git.INDEX or e.path in later) and _identity(e.before)) for e in self.entries]
         self.binding = hashlib.sha256(repr(sorted(shown)).encode()).hexdigest()

@@ -2,9 +2,11 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
+
+from msgspec.structs import replace
 
 from sayso import settings
 from sayso.records import ToolFailed
@@ -14,7 +16,7 @@ from sayso.workspace.changes.tree import Entry, Node, is_folder, same, walk
 from sayso.workspace.words import named, size
 
 BUDGET = 512 * 2**20
-MOST_PATHS = 300_000
+MOST_PATHS = 300_000  # before a run, and again of those that it adds
 _LAST_BREATH = 1.0  # seconds after its last pulse in which a run may still have written
 _LATEST = Heading("snapshot")
 
@@ -26,7 +28,7 @@ class Snapshots:
 
     def gaps(self) -> list[str]:
         """What undo would not cover inside the workspace if a real run started now."""
-        nodes = self._scan()
+        nodes = self._scan(MOST_PATHS)
         if nodes is None:
             return [f"Undo will not cover this run: the workspace holds more than {MOST_PATHS:,} files."]
         saved = set(within_budget(nodes, BUDGET))
@@ -42,7 +44,8 @@ class Snapshots:
         with open(settings.private_dir(self._store.folder) / heading.id, "w") as alive:
             fcntl.flock(alive, fcntl.LOCK_EX)
             with self._journal.locked(), self._store.transaction():
-                if (before := self._take()) is not None:
+                if (before := self._scan(MOST_PATHS)) is not None:
+                    self._save(before, self._load(_LATEST))
                     self._store.put(heading, "watching", _as_entries(before))
             os.utime(alive.fileno())
             try:
@@ -66,10 +69,11 @@ class Snapshots:
 
     def _record(self, heading: Heading, before: dict[str, Node], ended: float | None = None) -> None:
         with self._journal.locked(), self._store.transaction():
-            after = self._take(before)
+            after = self._scan(len(before) + MOST_PATHS)
             if after is None:
-                self._store.drop(heading.id)
-                return
+                after = self._rescan(before)
+                heading = replace(heading, gap=f"A real run added more than {MOST_PATHS:,} paths, which stay.")
+            self._save(after, before)
             self._store.put(_LATEST, "snapshot", _as_entries(after))
             changed = [path for path in before.keys() | after.keys() if not same(before.get(path), after.get(path))]
             # What lies in a folder that opened or closed did not come or go.
@@ -85,19 +89,20 @@ class Snapshots:
     def _changed_at(self, path: str) -> float:
         return os.lstat(os.path.join(self._root, path)).st_ctime
 
-    def _take(self, known: dict[str, Node] | None = None) -> dict[str, Node] | None:
-        """The tree with its contents saved. Only files that changed since the last snapshot are read."""
-        nodes = self._scan()
-        if nodes is not None:
-            for path, old in (self._load(_LATEST) if known is None else known).items():
-                if old.stamp and (new := nodes.get(path)) and new.stamp == old.stamp:
-                    nodes[path] = old
-            self._store.save_files(self._root, nodes, BUDGET)
-        return nodes
+    def _save(self, nodes: dict[str, Node], known: dict[str, Node]) -> None:
+        """Save the files' contents. Only those that differ from what is `known` are read."""
+        for path, old in known.items():
+            if old.stamp and (new := nodes.get(path)) and new.stamp == old.stamp:
+                nodes[path] = old
+        self._store.save_files(self._root, nodes, BUDGET)
 
-    def _scan(self) -> dict[str, Node] | None:
-        nodes = dict(islice(walk(self._root, skip=self._is_private), MOST_PATHS + 1))
-        return nodes if len(nodes) <= MOST_PATHS else None
+    def _scan(self, most: int) -> dict[str, Node] | None:
+        nodes = dict(islice(walk(self._root, skip=self._is_private), most + 1))
+        return nodes if len(nodes) <= most else None
+
+    def _rescan(self, paths: Iterable[str]) -> dict[str, Node]:
+        places = {os.path.join(self._root, path) for path in paths}
+        return dict(walk(self._root, skip=lambda place: place not in places))
 
     def _load(self, heading: Heading) -> dict[str, Node]:
         return {entry.path: entry.before for entry in self._store.entries(heading.id) if entry.before}

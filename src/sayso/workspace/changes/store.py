@@ -47,6 +47,7 @@ class Heading(Record, frozen=True):
     result: str = ""  # what the model gets once a rehearsal is applied
     matters: bool = False  # it changes more than caches
     untold: bool = False  # it is an undo of which the conversation has not heard
+    gap: str = ""  # what its entries leave out, as a warning for whoever undoes it
     at: float = 0
 
 
