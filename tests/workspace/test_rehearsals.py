@@ -337,6 +337,30 @@ def test_branches_read_the_same_whether_or_not_git_has_packed_them(desk, reposit
 
 
 @pytest.mark.parametrize(
+    ("command", "lost"),
+    [
+        ("git branch -qD side", ["branch side"]),
+        ("git branch -M merged side", ["branch side"]),
+        ("git tag -d v1", ["tag v1"]),
+        ("git tag -f v1", ["tag v1"]),
+        ("git branch -qD merged twin", []),
+        ("git branch -qD twin; git tag -d v2", ["branch twin", "tag v2"]),
+        ("git branch -m side renamed", []),
+        ("git branch -f side main", []),  # its reflog still has them
+        ("git merge -q --no-ff -m merged side; git branch -qd side", []),
+    ],
+)
+@pytest.mark.parametrize("packed", [False, True])
+def test_commits_are_lost_with_their_last_branch_or_tag(desk, repository, packed, command, lost):
+    desk.shell(
+        "new() { git commit-tree -p HEAD -m $1 HEAD^{tree}; }; git branch merged; git branch side $(new side);"
+        "git tag -am one v1 $(new one); git branch twin $(new two); git tag v2 twin" + "; git pack-refs --all" * packed
+    )
+    shown = lines(desk.command(command))
+    assert shown and [path.removeprefix("git: ") for _, path, is_lost in shown if is_lost] == lost
+
+
+@pytest.mark.parametrize(
     ("command", "dropped", "lost"),
     [("drop stash@{1}", ["older"], True), ("clear", ["older", "newer"], True), ("pop", ["newer"], False)],
 )

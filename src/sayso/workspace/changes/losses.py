@@ -1,4 +1,4 @@
-"""Work that only git's index or a stash holds, and that a change set takes from it."""
+"""Work that only git's index, a stash, a branch or a tag holds, and that a change set takes from it."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Tree
 
 _STAGED_FILE = re.compile(rb". 1[02]\d{4} (\w+) 0\t(.+)", re.DOTALL)  # not a submodule, nor a side of a conflict
+_LASTING = re.compile(r"\.git/refs/(heads|tags|remotes)/")
 
 
 def lost_from_index(
@@ -49,6 +50,36 @@ def is_popped(root: str, stash: str, entries: Mapping[str, Entry]) -> bool:
     options = ("--include-untracked", "--name-only", "--no-renames", "-z")
     names = git.ask(root, "stash", "show", *options, stash) if stash.isalnum() else None
     return names is not None and all(os.fsdecode(name) in entries for name in names.split(b"\0")[:-1])
+
+
+def orphaned(
+    store: Store, root: str, moves: Mapping[str, tuple[bytes, bytes]], entries: Mapping[str, Entry]
+) -> set[str]:
+    """The branches and tags that leave commits behind which no other has, nor their own reflog.
+
+    `moves` gives each reference's file that changes, with its old and its new target.
+    """
+
+    def is_logged(path: str, id: bytes) -> bool:
+        log = entries.get(path.replace(".git/", ".git/logs/", 1))
+        return log is not None and id in (store.contents(log.after) or b"")
+
+    left = {
+        path: old + b"^{commit}"
+        for path, (old, _) in moves.items()
+        if path.startswith((".git/refs/heads/", ".git/refs/tags/")) and old.isalnum() and not is_logged(path, old)
+    }
+    if not (tips := git.ids_in(root, b"", left.values())):
+        return set()
+    rows = git.ask(root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)") or b""
+    targets = {f".git/{os.fsdecode(name)}": id for id, name in re.findall(rb"^(\w+) (\S+) $", rows, re.MULTILINE)}
+    targets |= {path: new for path, (_, new) in moves.items()}
+    kept = [b"^" + id for path, id in targets.items() if _LASTING.match(path) and id.isalnum()]
+    with _new_objects(store, entries) as objects:
+        question = b"\n".join([*tips.values(), *kept, b""])
+        answer = git.ask(root, "rev-list", "--ignore-missing", "--stdin", input=question, objects=objects)
+    unreachable = set(tips.values() if answer is None else answer.split())
+    return {path for path, name in left.items() if tips.get(name) in unreachable}
 
 
 def _ids(rows: set[bytes]) -> dict[bytes, bytes]:

@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sayso.records import Change
 from sayso.records.text import count
 from sayso.workspace.changes import git
-from sayso.workspace.changes.losses import is_popped, lost_from_index
+from sayso.workspace.changes.losses import is_popped, lost_from_index, orphaned
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Node, Tree, fate_of, is_file
 from sayso.workspace.words import named, shown
 
 _PACKED = ".git/packed-refs"
+_ORPHANS = "commits on no other branch or tag"
 _BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
 
 
@@ -66,6 +69,7 @@ class RepositoryAccount:
         else:
             needed = any(fate_of(entry) != "changed" for entry in loose.values()) and tree.node(_PACKED)
             was = now = _unpacked(Path(tree.place(_PACKED)).read_bytes() if needed else None)
+        moves = {}
         for path in sorted(loose.keys() | {path for path, _ in was.items() ^ now.items() if not tree.node(path)}):
             entry = loose.get(path) or Entry(b"", None, None)
             old, new = (
@@ -73,7 +77,11 @@ class RepositoryAccount:
                 self._store.contents(entry.after) or now.get(path),
             )
             if old != new:
-                yield from self._reference(path.removeprefix(".git/"), _target(old), _target(new), by_path)
+                moves[path] = (old or b"").strip(), (new or b"").strip()
+        lost = orphaned(self._store, self._root, moves, by_path) if self._judge_losses else set()
+        for path, (old, new) in moves.items():
+            for line in self._reference(path.removeprefix(".git/"), _target(old), _target(new), by_path):
+                yield replace(line, note=f"{_ORPHANS}, {line.note}", lost=True) if path in lost else line
 
     def _reference(self, reference: str, old: str, new: str, by_path: dict[str, Entry]) -> Iterator[Change]:
         name = reference.replace("refs/heads/", "branch ").replace("refs/tags/", "tag ").removeprefix("refs/")
@@ -104,6 +112,6 @@ def _grows(entry: Entry) -> bool:
     return entry.after is not None and (entry.before is None or entry.after.size > entry.before.size)
 
 
-def _target(content: bytes | None) -> str:
-    text = (content or b"").decode(errors="replace").strip()
+def _target(content: bytes) -> str:
+    text = content.decode(errors="replace")
     return text.removeprefix("ref: ").removeprefix("refs/heads/")[:80] if text.startswith("ref: ") else text[:7]
