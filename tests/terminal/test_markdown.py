@@ -28,8 +28,8 @@ def f():
 The end."""
 
 
-def streamed(text, size):
-    console = Console(file=io.StringIO(), width=100)
+def streamed(text, size, width=100):
+    console = Console(file=io.StringIO(), width=width)
     stream = MarkdownStream(console.print)
     for start in range(0, len(text), size):
         stream.feed(text[start : start + size])
@@ -54,6 +54,25 @@ def test_escape_codes_are_shown_however_they_are_spelt():
 
 def test_link_cannot_spell_an_escape_code_with_percent_signs():
     assert streamed("<http://h/%1b[2J%C2%9B%E2%80%AE>", 3).startswith(r"http://h/\x1b[2J\x9b\u202e (")
+
+
+@pytest.mark.parametrize("width", [24, 100])
+@pytest.mark.parametrize("depth", [9, 10, 60])
+@pytest.mark.parametrize(("indent", "mark"), [("  ", "- "), ("   ", "1. "), (">", "> # ")])
+def test_no_word_is_lost_however_deep_it_is_nested(indent, mark, depth, width):
+    words = [f"w{level}x" for level in range(depth)]
+    text = "".join(f"{indent * level}{mark}{word}\n" for level, word in enumerate(words)) + f"{mark}last"
+    page = "".join(streamed(text, 50, width).split())
+    assert [word for word in [*words, "last"] if word not in page] == []
+
+
+def test_no_word_is_lost_from_a_row_with_more_cells_than_its_heading():
+    assert "optional" in streamed("| type | note |\n|---|---|\n| `str | None` | optional |", 5)
+
+
+def test_every_kind_of_markup_is_drawn_and_not_left_as_written():
+    text = "## a ##\nb\n===\n* c\n+ d\n\n  7) e\n> f\n___\n~~~py x\ng\n~~~\n| h |\n|:-:|\n| i \\| j |\n**k**"
+    assert not set(streamed(text, 5)) & set("#=*+)>_~:\\")
 
 
 def test_long_code_block_is_drawn_as_it_arrives_and_joins_up():

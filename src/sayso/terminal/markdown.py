@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from itertools import accumulate
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -15,6 +16,8 @@ from sayso.records.text import visible
 
 _FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
+_MARKUP = re.compile(r"[\s#=*+>_`~|:.)\\-]+")
+_NARROWEST = 12  # columns that lists and quotes must leave to their text
 _BATCH = 16  # lines of a long list or code block that are drawn together
 _TAIL = 2000  # characters of the unfinished block that are redrawn as it grows
 
@@ -47,10 +50,20 @@ class _Block(Markdown):
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)  # a link shows where it leads
-        self.parsed = _parser().parse(text)
+        self.markup, self.parsed = text, _parser().parse(text)
+
+    def _would_lose_text(self, width: int) -> bool:
+        """The parser drops a row's extra cells and all after a deep nesting, and rich what it has no columns for."""
+        parsed = "".join(token.info + token.content for token in self.parsed)
+        indents = accumulate(4 * token.nesting for token in self.parsed if token.tag in ("li", "blockquote"))
+        crowded = any(width - indent < _NARROWEST for indent in indents)
+        return crowded or len(_MARKUP.sub("", parsed)) < len(_MARKUP.sub("", self.markup))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Its lines, without the spaces that rich pads them with or the blank ones that it puts around a list."""
+        if self._would_lose_text(options.max_width):
+            yield Text(self.markup.removesuffix("\n"))
+            return
         drawn = Group(*super().__rich_console__(console, options))  # type: ignore[arg-type]
         lines = [  # made visible once more, since parsing decodes: `%1b` in a link becomes an escape
             Text.assemble(*((visible(part.text), part.style or "") for part in line))
