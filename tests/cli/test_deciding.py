@@ -95,6 +95,16 @@ def test_edit_needs_the_tools_code_and_waits_again(cli, paused):
     assert payments() == ["007 5"]
 
 
+def test_edit_reads_a_field_as_exactly_as_the_web_form_does(cli, paused):
+    _, id = paused()
+    for changes, complaint in [
+        (["cents=5.0000000000000000001"], "cents"),  # rounded, it would pass for a whole number
+        (["cents=5", "cents=6"], "'cents' is given twice"),
+    ]:
+        refused = cli("edit", id, *changes, *APP)
+        assert (refused.code, complaint in refused.err) == (1, True)
+
+
 def test_quorum_is_met_by_other_people_and_hidden_from_strangers(cli, paused):
     settings.user_policy().write_text(FINANCE)
     _, id = paused()

@@ -11,7 +11,9 @@ from sayso.cli.waiting import next_step
 from sayso.gate import Gate
 from sayso.records import Principal, Request, State
 from sayso.records.errors import InvalidInput, StillRehearsing
-from sayso.terminal.words import gist, parse_field
+from sayso.settings import Limits
+from sayso.terminal.fields import parse_field
+from sayso.terminal.words import gist
 
 Reason = Annotated[str, usage.Option("--reason", "-r", metavar="TEXT", help="Why: for the agent and the audit.")]
 
@@ -81,8 +83,8 @@ def edit(
     if changes and arguments is not None:
         raise usage.BadParameter("Give FIELD=VALUE or --arguments, not both.")
     old = _get(id, shared)
-    given = _changed(old, changes) if changes else arguments
     with equipped(old, shared.db, shared.app, policy) as gate:
+        given = _changed(old, changes, gate.limits) if changes else arguments
         request = _from_editor(gate, old, shared.by) if given is None else gate.edit(old.id, given, by=shared.by)
         request = gate.rehearse(request.id, by=request.owner)
     if shared.json:
@@ -128,16 +130,18 @@ def _report(request: Request, shared: Shared) -> None:
         say(step)
 
 
-def _changed(request: Request, changes: list[str]) -> dict[str, Any]:
-    arguments = dict(request.arguments)
+def _changed(request: Request, changes: list[str], limits: Limits) -> dict[str, Any]:
+    arguments, changed = request.arguments, {}
     for change in changes:
         name, equals, text = change.partition("=")
         if not equals:
             raise usage.BadParameter(f"A change is FIELD=VALUE, not {change!r}.")
         if name not in arguments:
             raise InvalidInput(f"There is no field {name!r}. Nothing changed. The fields are: {', '.join(arguments)}.")
-        arguments[name] = parse_field(name, text, arguments[name])
-    return arguments
+        if name in changed:
+            raise InvalidInput(f"The field {name!r} is given twice. Nothing changed.")
+        changed[name] = parse_field(name, text, arguments[name], limits)
+    return arguments | changed
 
 
 def _from_editor(gate: Gate, request: Request, by: Principal) -> Request:

@@ -9,7 +9,8 @@ from sayso.records import Principal, Request
 from sayso.records.errors import Denied, InvalidInput, UnknownTool
 from sayso.records.text import visible
 from sayso.terminal.device import Terminal
-from sayso.terminal.words import as_text, one_line, parse_field
+from sayso.terminal.fields import parse_field
+from sayso.terminal.words import as_text, one_line
 
 if TYPE_CHECKING:
     from sayso.gate import Gate
@@ -47,7 +48,7 @@ class Editing:
         text = as_text(old := request.arguments[name])
 
         def arguments(edited: str) -> dict[str, Any]:
-            return request.arguments | {name: parse_field(name, edited, old)}
+            return request.arguments | {name: parse_field(name, edited, old, self._gate.limits)}
 
         if "\n" in text or len(text) > _LONGEST_IN_PLACE or visible(text) != text:
             suffix = re.search(r"\.\w{1,8}\Z", "".join(request.review.paths[:1]))  # for the editor's colours

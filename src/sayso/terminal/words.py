@@ -4,11 +4,8 @@ import json
 from datetime import datetime
 from typing import Any
 
-import msgspec
-
 from sayso.policy.rules import Rule
 from sayso.records import Event, Request
-from sayso.records.errors import InvalidInput
 from sayso.records.text import short, visible
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -30,18 +27,6 @@ def moment(at: float) -> str:
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def parse_field(name: str, text: str, old: Any) -> Any:
-    """What `text` means for a field that held `old`: a string stays a string, and the rest is read as JSON."""
-    if isinstance(old, str):
-        return text
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        if old is None:  # an optional field, which may well take a string
-            return text
-        raise InvalidInput(f"{name} takes JSON, such as {one_line(as_text(old), 40)}. Nothing changed.") from None
 
 
 def one_line(text: str, limit: int | None = None) -> str:
