@@ -7,7 +7,7 @@ from sayso.cli import usage
 from sayso.cli.common import Json, Shared, print_json, say, seconds
 from sayso.records.errors import SetupError
 from sayso.records.text import count
-from sayso.terminal.words import rule_row, table
+from sayso.terminal.tables import rule_row, table
 
 
 def trust(json: Json = False) -> None:

@@ -14,7 +14,7 @@ from sayso.cli.common import Id, Shared, print_json, say, seconds
 from sayso.cli.waiting import next_step
 from sayso.records import Event, State
 from sayso.records.errors import SetupError, UnknownTool
-from sayso.terminal.words import event_row, request_row, table
+from sayso.terminal.tables import event_row, request_row, table
 
 _PAGE = 5000
 _LATEST = 50

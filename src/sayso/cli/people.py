@@ -5,7 +5,8 @@ from typing import Annotated
 from sayso.cli import usage
 from sayso.cli.common import App, Db, Json, Roles, open_ledger, principal, print_json, say, warn
 from sayso.ledger.people import People
-from sayso.terminal.words import moment, table
+from sayso.terminal.tables import table
+from sayso.terminal.words import moment
 
 DEFAULT_PORT = 8765
 

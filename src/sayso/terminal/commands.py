@@ -24,9 +24,10 @@ from sayso.terminal.chat import HELP
 from sayso.terminal.coder import Coder
 from sayso.terminal.device import Interrupted, Terminal, interruptible
 from sayso.terminal.screen import RunScreen
+from sayso.terminal.tables import event_row, rule_row, table
 from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.undo import undo
-from sayso.terminal.words import event_row, one_line, rule_row, table
+from sayso.terminal.words import one_line
 
 _EVENTS = 20
 _HITS = 8
