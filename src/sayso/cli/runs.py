@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from sayso import settings, terminal
 from sayso.agent import Agent, models
+from sayso.agent.takeover import wait_for_holder
 from sayso.cli import coding, execute, usage
 from sayso.cli.common import DEMO, EXEC, OWN_AGENTS, ExitCode, Model, Shared, load_app, open_gate, print_json, say, warn
 from sayso.cli.waiting import conclude, is_relayed
@@ -22,7 +23,6 @@ from sayso.records.errors import InvalidInput, SetupError, Unavailable
 from sayso.records.runs import Run, RunState
 from sayso.terminal import device
 from sayso.terminal.screen import RunScreen
-from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.words import as_text
 
 if TYPE_CHECKING:

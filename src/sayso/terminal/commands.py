@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sayso.agent import models
+from sayso.agent.takeover import wait_for_holder
 from sayso.gate import Gate, callers
 from sayso.ledger.runs import Runs, check_agent
 from sayso.records import Principal, State
@@ -25,7 +26,6 @@ from sayso.terminal.coder import Coder
 from sayso.terminal.device import Interrupted, Terminal, interruptible
 from sayso.terminal.screen import RunScreen
 from sayso.terminal.tables import event_row, rule_row, table
-from sayso.terminal.takeover import wait_for_holder
 from sayso.terminal.undo import undo
 from sayso.terminal.words import one_line
 
