@@ -15,6 +15,12 @@ class Change(Record, frozen=True):
     lost: bool = False  # git could not bring it back
     diff: str = ""  # unified
 
+    def diff_lines(self) -> list[str]:
+        """Without the header, which only repeats the path."""
+        lines = self.diff.removesuffix("\n").split("\n") if self.diff else []
+        named = len(lines) > 1 and lines[0].startswith("--- ") and lines[1].startswith("+++ ")
+        return lines[2:] if named else lines
+
 
 class Alternative(Record, frozen=True):
     """An edit that a screen offers as one choice, such as a real run in place of a rehearsal."""

@@ -128,10 +128,7 @@ def _before_edit(request: Request) -> dict[str, Any]:
     return {name: old.get(name) for name in old | new if old.get(name) != new.get(name)}
 
 
-def _stretches(diff: str) -> Iterator[tuple[str, str]]:
+def _stretches(lines: list[str]) -> Iterator[tuple[str, str]]:
     """Neighbouring lines of one kind together, so that a long diff makes few elements."""
-    lines = diff.removesuffix("\n").split("\n")
-    if diff.startswith("--- ") and lines[1:] and lines[1].startswith("+++ "):
-        del lines[:2]  # the row above has named the file
     for kind, stretch in groupby(lines, lambda line: _DIFF_LINES.get(line[:1], "")):
         yield kind, "\n".join(stretch)

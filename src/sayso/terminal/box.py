@@ -157,7 +157,7 @@ class Box:
         if self._full:
             for change in changes:
                 yield from _change(frame, change)
-                yield from _diff(frame, _diff_lines(change))
+                yield from _diff(frame, change.diff_lines())
             if preview.output:
                 yield frame.rule("├┤", "Output")
                 yield from _output(frame, preview.output)
@@ -192,18 +192,12 @@ def _first_changes(frame: Frame, changes: list[Change], room: int) -> list[Row]:
     return rows
 
 
-def _diff_lines(change: Change) -> list[str]:
-    lines = change.diff.removesuffix("\n").split("\n") if change.diff else []
-    named = len(lines) > 1 and lines[0].startswith("--- ") and lines[1].startswith("+++ ")
-    return lines[2:] if named else lines  # the row above has already named the file
-
-
 def _diff(frame: Frame, lines: list[str]) -> Iterator[Row]:
     return frame.code((visible(line), _DIFF.get(line[:1], "")) for line in lines)
 
 
 def _diff_start(frame: Frame, change: Change, room: int) -> list[Row]:
-    lines = _diff_lines(change)
+    lines = change.diff_lines()
     rows = list(islice(_diff(frame, [line[: (room + 1) * frame.inner] for line in lines[: room + 1]]), room + 1))
     if len(rows) <= room and all(len(line) <= (room + 1) * frame.inner for line in lines):
         return rows
