@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sayso.policy.paths import is_secret
+from sayso.policy.names import is_secret
 from sayso.records.errors import SetupError
 
 _MAX_CHARACTERS = 64_000

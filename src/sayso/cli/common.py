@@ -12,7 +12,7 @@ import msgspec
 
 from sayso import settings
 from sayso.cli import usage
-from sayso.records import Principal, Ruling, errors
+from sayso.records import Principal, errors
 from sayso.records.text import visible
 
 if TYPE_CHECKING:
@@ -166,9 +166,9 @@ def command_line(words: list[str]) -> str:
 
 def seconds(text: str) -> float:
     """A length of time, written as in a policy file."""
-    from sayso.policy.rules import Rule
+    from sayso.policy import rules
 
     try:
-        return Rule(Ruling.ASK, expires=text).seconds or 0
+        return rules.seconds(text)
     except ValueError:
         raise usage.BadParameter(f"{text!r} is not a length of time such as 90s, 15m, 2h or 30d.") from None

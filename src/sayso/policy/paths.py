@@ -9,8 +9,6 @@ from sayso.policy.folders import walk
 from sayso.policy.names import is_secret, runs_by_itself
 from sayso.records import Access, Effect, Record, Risk, Ruling
 
-__all__ = ["Places", "View", "is_secret", "secret_files", "within"]
-
 POLICY_NAME = "sayso.toml"
 _LONGEST_PATH, _MOST_LINKS = 4000, 64
 PIPE = "/dev/fd/63"  # stands for the path of a process substitution
