@@ -370,6 +370,11 @@ def test_a_stash_that_goes_is_named(desk, repository, command, dropped, lost):
     assert [(c.kind, c.note, c.lost) for c in changes] == [("deleted", f"On main: {name}", lost) for name in dropped]
 
 
+def test_the_diff_of_a_summed_up_folder_names_its_first_file_too(desk):
+    (folder,) = desk.command("mkdir new; echo x | tee new/{1..9}").review.preview.changes
+    assert [line for line in folder.diff_lines() if line.startswith("+++")] == [f"+++ new/{n}" for n in range(1, 10)]
+
+
 def test_without_its_objects_git_brings_nothing_back(desk, repository):
     assert all(lost for _, _, lost in lines(desk.command("rm -rf .git/objects/* src/clean.py")))
 

@@ -16,10 +16,10 @@ class Change(Record, frozen=True):
     diff: str = ""  # unified
 
     def diff_lines(self) -> list[str]:
-        """Without the header, which only repeats the path."""
+        """Without a file's header, which only repeats the path. In a folder's diff each header names a file."""
         lines = self.diff.removesuffix("\n").split("\n") if self.diff else []
         named = len(lines) > 1 and lines[0].startswith("--- ") and lines[1].startswith("+++ ")
-        return lines[2:] if named else lines
+        return lines[2:] if named and not self.path.endswith("/") else lines
 
 
 class Alternative(Record, frozen=True):
