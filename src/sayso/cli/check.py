@@ -132,8 +132,7 @@ def _description(verdict: Verdict, question: _Question) -> str:
         "effect": f"{verdict.effect}, risk {verdict.risk}",
         "at": culprit if culprit != question.command else None,
         "rules": ", ".join(verdict.rules),
-        "needs": verdict.ruling is Ruling.ASK
-        and " and ".join(f"{demand.quorum} of {' or '.join(demand.roles)}" for demand in verdict.demands),
+        "needs": verdict.ruling is Ruling.ASK and " and ".join(map(str, verdict.demands)),
         "prefix": verdict.offer and ", ".join(map(" ".join, verdict.offer.prefixes)),
     }
     lines = (f"  {label:<7}{text}" for label, text in rows.items() if text)

@@ -54,7 +54,7 @@ def next_step(request: Request, shared: Shared) -> str:
     """What this person can do now about a request, or nothing if all is done."""
     by, app = shared.by, shared.app
     if request.state in (State.PENDING, State.UNKNOWN):
-        if has_approved(request, by) and request.state is State.PENDING:
+        if by.name in request.approved_by and request.state is State.PENDING:
             return "Your approval counts. It still waits for other approvers."
         return f"To decide: {_deciding(request, by, shared.again)}\n{_ADVICE[request.state]}"
     if request.state in (State.RUNNING, State.SUPERSEDED) or is_relayed(request):
@@ -80,10 +80,6 @@ def is_ours(request: Request) -> bool:
 def is_relayed(request: Request) -> bool:
     """Whether a hook or the MCP proxy made it. Their own process acts on the decision."""
     return "host" in request.context or "mcp_server" in request.context
-
-
-def has_approved(request: Request, by: Principal) -> bool:
-    return any(approval.by and approval.by.name == by.name for approval in request.approvals)
 
 
 def _deciding(request: Request, by: Principal, options: str) -> str:

@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 
 from sayso import terminal
 from sayso.cli.common import App, As, Db, Roles, open_ledger, principal
-from sayso.cli.waiting import has_approved
 from sayso.cli.wiring import equipped
 from sayso.gate import Gate
 from sayso.records import Principal, Request
@@ -43,6 +42,6 @@ async def _arrivals(gate: Gate, by: Principal, seen: set[str]) -> AsyncIterator[
         waiting = await gate.aio.pending(by=by)
         seen &= {request.id for request in waiting}
         for request in waiting:
-            if request.id not in seen and request.may_decide(by) and not has_approved(request, by):
+            if request.id not in seen and request.may_decide(by) and by.name not in request.approved_by:
                 seen.add(request.id)
                 yield request

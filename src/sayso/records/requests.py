@@ -111,6 +111,11 @@ class Request(Record, frozen=True, kw_only=True):
     def short_id(self) -> str:
         return short(self.id)
 
+    @property
+    def approved_by(self) -> list[str]:
+        """The names of the people who have approved it so far."""
+        return [approval.by.name for approval in self.approvals if approval.by]
+
     def is_for(self, person: Principal) -> bool:
         """Whether `person` may see it: its owner, or one who may decide."""
         return person.name == self.owner.name or self.may_decide(person)
@@ -126,16 +131,16 @@ class Request(Record, frozen=True, kw_only=True):
         """One sentence on where it stands, and who or what put it there."""
         closing = self.closing or Decision(None, self.created)
         by = f" by {closing.by.name}" if closing.by else ""
-        approvers = ", ".join(approval.by.name for approval in self.approvals if approval.by)
+        approvers = ", ".join(self.approved_by) or "the policy"
         match self.state:
             case State.PENDING:
                 story = f"waits for {' and '.join(map(str, self.verdict.demands)) or self.owner.name} and has not run"
             case State.APPROVED:
-                story = f"was approved by {approvers or 'the policy'} and has not run yet"
+                story = f"was approved by {approvers} and has not run yet"
             case State.RUNNING:
-                story = f"was approved by {approvers or 'the policy'} and is in progress"
+                story = f"was approved by {approvers} and is in progress"
             case State.SUCCEEDED:
-                story = f"was approved by {approvers or 'the policy'} and succeeded" if self.claims else "succeeded"
+                story = f"was approved by {approvers} and succeeded" if self.claims else "succeeded"
             case State.FAILED:
                 story = "failed, and nothing happened"
             case State.UNKNOWN:
@@ -172,7 +177,7 @@ class Request(Record, frozen=True, kw_only=True):
             "created": self.created,
             "deadline": self.deadline,
             "demands": [{"roles": list(demand.roles), "quorum": demand.quorum} for demand in self.verdict.demands],
-            "approved_by": [approval.by.name for approval in self.approvals if approval.by],
+            "approved_by": self.approved_by,
             "closed_by": self.closing.by.name if self.closing and self.closing.by else None,
             "replaces": self.replaces,
             "successor": self.successor,

@@ -90,7 +90,7 @@ class Box:
             yield "Context", Text(one_line(", ".join(pairs)))
         if demands := request.verdict.demands:
             needs = " and ".join(map(str, demands))
-            given = ", ".join(approval.by.name for approval in request.approvals if approval.by)
+            given = ", ".join(request.approved_by)
             yield "Needs", Text(one_line(f"{needs}; approved so far by {given or 'nobody'}"))
         if edit := request.edit:
             changed = [name for name, value in request.arguments.items() if edit.original.get(name) != value]
