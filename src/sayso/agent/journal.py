@@ -6,6 +6,8 @@ so a crash can lose only results, which the requests of the run give again.
 
 import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 from sayso.agent import logs
 from sayso.agent.transcript import Transcript
 from sayso.ledger.runs import Entry, Hold
+from sayso.records.errors import InProgress
 from sayso.records.messages import Usage
 from sayso.records.runs import Run, RunState
 
@@ -29,6 +32,10 @@ class Journal:
     def run(self) -> Run:
         return self.hold.run
 
+    @property
+    def has_paused(self) -> bool:
+        return self.run.state is RunState.PAUSED
+
     def open(self, log: str | None = None) -> Transcript:
         """The transcript of a sub-agent's log, or else of the run's conversation."""
         log = log or logs.conversation_log(self.run.conversation, self.run.owner)
@@ -41,14 +48,24 @@ class Journal:
 
     def save(self) -> None:
         """Raises `InProgress` if the hold is lost."""
-        with self._saving:
+        with self._turn():
             if entries := self._unsaved.copy():
                 self.hold.append(logs.packed(entries))
                 for _ in entries:  # only now, so that a failed write leaves no gap in a log
                     self._unsaved.popleft()
 
     def release(self, state: RunState, **details: Any) -> Run:
-        with self._saving:
+        with self._turn():
             run = self.hold.release(state, logs.packed(self._unsaved), **details)
             self._unsaved.clear()
             return run
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Inside a request's commit it must not wait: the one other saver is the run's end, which waits for that."""
+        if not self._saving.acquire(blocking=not self.hold.runs.db.in_transaction):
+            raise InProgress(f"Run {self.run.short_id} was cancelled.")
+        try:
+            yield
+        finally:
+            self._saving.release()

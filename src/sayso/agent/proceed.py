@@ -41,12 +41,14 @@ async def _finish(loop: Loop) -> Run:
     try:
         answer = await loop.run()
     except asyncio.CancelledError:
-        if loop.shared.stopping is None:  # a person's Ctrl-C. A worker that is torn down leaves the run to another.
+        # A person's Ctrl-C. A worker that is torn down leaves the run to another. One that has just paused must be
+        # taken again first, or closing its request would wake a worker.
+        if loop.shared.stopping is None and not journal.has_paused:
             with suppress(InProgress):
                 await hop(endings.end, gate, journal, RunState.CANCELLED, endings.CANCELLED)
         raise
     except Paused as pause:
-        if journal.run.state is RunState.PAUSED:  # in its request's own commit
+        if journal.has_paused:  # in its request's own commit
             return journal.run
         return await hop(loop.shared.suspend, pause)
     except ModelError as error:
