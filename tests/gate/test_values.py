@@ -1,6 +1,8 @@
 import dataclasses
 import datetime
 import enum
+import tracemalloc
+from collections import OrderedDict
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -173,3 +175,26 @@ def test_a_nested_value_that_json_cannot_hold_is_refused():
     for value, cause in ((circle, "nested deeper"), ([[float("nan")]], "not a finite"), ([["\ud800"]], "surrogate")):
         with pytest.raises(InvalidInput, match=cause):
             values.as_object({"a": value}, "It", Limits())
+
+
+def test_a_value_that_holds_itself_costs_no_copies_of_its_text():
+    page = {"text": "x" * 100_000}
+    page["parent"] = page
+    tracemalloc.start()
+    try:
+        with pytest.raises(LimitExceeded, match="nested deeper"):
+            values.as_object(page, "It", Limits())
+        assert tracemalloc.get_traced_memory()[1] < len(page["text"])
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_nested_mapping_is_copied_as_it_presents_itself():
+    class Form(dict):
+        def items(self):
+            return [(name, given[-1]) for name, given in super().items()]
+
+    recent = OrderedDict(a=1, b=2)
+    recent.move_to_end("a")
+    assert values.as_object({"a": [recent]}, "It", Limits())[1] == b'{"a":[{"b":2,"a":1}]}'
+    assert values.as_result([Form(to=["A", "B"])], Limits())[0] == [{"to": "B"}]

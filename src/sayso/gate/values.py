@@ -1,6 +1,5 @@
 """Arguments, contexts and results as JSON: exact, bounded, and alike on every database."""
 
-import gc
 import hashlib
 import math
 import re
@@ -17,6 +16,8 @@ from sayso.records.errors import InvalidInput, LimitExceeded
 from sayso.settings import Limits
 
 _SCALARS = frozenset({str, int, bool, type(None)})
+_LEAVES = _SCALARS | {float}
+_NESTING = frozenset({dict, list})
 _TEXT = frozenset({str})
 _OBJECTS = (dict, Mapping)
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
@@ -135,24 +136,31 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def _copy(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> tuple[Any, bytes]:
-    """In JSON's types, with its encoding. What is JSON already takes no step of Python for each member."""
+    """In JSON's types, with its encoding. What is JSON already is copied natively."""
     if _is_flat(value):
         return value.copy(), _encode(value)
-    if type(value) in (dict, list):
-        with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
+    if type(value) in _NESTING and _has_only_json_types(value, depth):
+        with suppress(TypeError, ValueError):
             encoded = _encode(value)
-            if (copy := _decode(encoded)) == value and _is_within(copy, depth):
+            if (copy := _decode(encoded)) == value:  # not so with a NaN, or a name that is no text
                 return copy, encoded
     copy = _plain(value, depth, unwrap)
     return copy, _encode(copy)
 
 
-def _is_within(data: Any, depth: int) -> bool:
-    level = [data]
+def _has_only_json_types(value: Any, depth: int) -> bool:
+    """Exactly those, within `depth`. The encoder reads past a subclass's methods, and goes round and round a cycle."""
+    level = {id(value): value}
     for _ in range(depth):
-        if not (level := gc.get_referents(*level)):  # the members of all its containers
-            break
-    return {dict, list}.isdisjoint(map(type, level))
+        members: list[Any] = []
+        for container in level.values():
+            members += container.values() if type(container) is dict else container
+        if _LEAVES.issuperset(kinds := set(map(type, members))):
+            return True
+        if not kinds - _LEAVES <= _NESTING:
+            return False
+        level = {id(member): member for member in members if type(member) in _NESTING}
+    return False
 
 
 def _plain(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> Any:
