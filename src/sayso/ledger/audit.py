@@ -18,13 +18,13 @@ _FLUSH_SECONDS = 0.25
 _ROWS_A_STATEMENT = 500
 _MOST_UNWRITTEN = 10_000
 
-# A request knows its latest event, and each event the one before.
+# A request knows its latest event, and each event the one before. No joins: a planner may serve one by reading all.
 _STEPS = """WITH RECURSIVE steps (seq) AS (
         SELECT event FROM sayso.requests WHERE {} = ?
-        UNION ALL SELECT earlier FROM steps JOIN sayso.events USING (seq)
+        UNION ALL SELECT (SELECT earlier FROM sayso.events WHERE seq = steps.seq) FROM steps WHERE seq IS NOT NULL
     ) SELECT seq FROM steps"""
-_OF_REQUEST = f"e.seq IN ({_STEPS.format('id')})"
-_OF_RUN = f"e.seq IN ({_STEPS.format('run')} UNION ALL SELECT seq FROM sayso.events WHERE run = ? AND request IS NULL)"
+_OF_REQUEST = _STEPS.format("id")
+_OF_RUN = f"{_STEPS.format('run')} UNION ALL SELECT seq FROM sayso.events WHERE run = ? AND request IS NULL"
 
 
 class Audit:
@@ -90,8 +90,8 @@ class Audit:
         filters = {
             "e.seq > ?": after,
             "e.owner = ?": owner,
-            _OF_REQUEST: request,
-            _OF_RUN: run,
+            self._db.among("e.seq", _OF_REQUEST): request,
+            self._db.among("e.seq", _OF_RUN): run,
             r"e.tool LIKE ? ESCAPE '\'": tool and like(tool),
             "e.actor = ?": actor,
             "e.kind = ?": kind,
@@ -100,8 +100,9 @@ class Audit:
         given = {condition: value for condition, value in filters.items() if value is not None}
         params = [value for condition, value in given.items() for _ in range(condition.count("?"))]
         rows = self._db.read(
-            f"""SELECT e.seq, e.at, e.kind, e.actor, e.owner, e.tool, r.id, e.run, e.detail
-                FROM sayso.events e LEFT JOIN sayso.requests r ON r.seq = e.request
+            f"""SELECT e.seq, e.at, e.kind, e.actor, e.owner, e.tool,
+                       (SELECT id FROM sayso.requests WHERE seq = e.request), e.run, e.detail
+                FROM sayso.events e
                 WHERE {" AND ".join(given)} ORDER BY e.seq {"DESC" if newest else ""} LIMIT ?""",
             (*params, 2**62 if limit is None else limit),
         )

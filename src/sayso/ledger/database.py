@@ -97,6 +97,10 @@ class Database(ABC):
         finally:
             connection.row_factory = row_factory
 
+    def among(self, key: str, query: str) -> str:
+        """A condition that finds each row by its `key`, for a query that gives a few of a table's many."""
+        return f"{key} IN ({query})"
+
     def before_fork(self) -> None:  # noqa: B027 - only SQLite has anything to do
         """Let go of whatever a child process must not inherit."""
 

@@ -75,6 +75,9 @@ class Postgres(Database):
             open=True,
         )
 
+    def among(self, key: str, query: str) -> str:
+        return f"{key} = ANY(ARRAY({query}))"  # IN is a join, for which the planner may walk the whole index
+
     def notify(self) -> None:
         self.write("NOTIFY sayso")
 
