@@ -24,3 +24,9 @@ def test_postgres_reads_only_the_rows_of_the_request_or_run_that_is_audited(post
                 [(before,)] = db.read(ROWS_READ)
                 assert gate.audit(**subject, limit=limit, newest=newest, by=by)
                 assert db.read(ROWS_READ)[0][0] - before < 50, (subject, limit, newest, by)
+
+
+def test_postgres_does_not_compile_a_query_whose_cost_it_overrates(postgres_url):
+    with Gate(postgres_url) as gate:
+        plan = gate.ledger.db.read("EXPLAIN SELECT sum(n) FROM generate_series(1, 100000000) AS n")
+        assert ("JIT:",) not in plan

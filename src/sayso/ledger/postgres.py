@@ -25,8 +25,9 @@ _PATIENCE_SECONDS = 10
 _CLOCK_SECONDS = 5.0  # how long one reading of the server's clock serves
 _UNHEARD = logging.NullHandler()  # or, where nobody set up logging, each try to reconnect would print a line
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('sayso'), hashtext($1))"
+# No JIT: the planner overrates a recursive query, and compiling one takes many times as long as running it.
 _SESSION = """
-    SELECT set_config('default_transaction_isolation', 'read committed', false),
+    SELECT set_config('default_transaction_isolation', 'read committed', false), set_config('jit', 'off', false),
            CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
 """
 
