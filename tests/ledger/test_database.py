@@ -153,6 +153,21 @@ def test_a_caller_that_waits_for_a_connection_gets_the_first_that_is_free(postgr
         assert waiting.result() == [(1,)]
 
 
+def test_a_connection_that_is_freed_as_a_caller_finds_none_reaches_that_caller(postgres_url, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.postgres._POOL_SIZE", 1)
+
+    class JustTooLate(list):
+        def pop(self):
+            db._spare = []
+            db._give_back(only)
+            raise IndexError
+
+    with Gate(postgres_url) as gate:
+        db = gate.ledger.db
+        only, db._spare = db._take(), JustTooLate()
+        assert db.read("SELECT 1") == [(1,)]
+
+
 def test_a_lost_connection_before_the_claim_says_that_nothing_ran(ana):
     with postgres.Server() as server, Gate(server.new_database()) as gate:
         gate.tool(effect="draft", name="note")(lambda: pytest.fail("ran"))

@@ -64,7 +64,7 @@ class Postgres(Database):
         except psycopg.Error as error:
             raise self._refusal("reach", error) from error
         self._spare: list[_Connection] = []  # the one last used: a lone caller need not go through the pool
-        self._queuing: list[None] = []  # a mark for each caller that waits for the pool
+        self._queuing: list[None] = []  # a mark for each caller that is getting a connection
         self._pool: ConnectionPool[_Connection] = ConnectionPool(
             connection_class=_Connection,
             kwargs=self._options,
@@ -167,20 +167,21 @@ class Postgres(Database):
         return self._take_for(work, retry=False)
 
     def _take(self) -> _Connection:
-        with suppress(IndexError):
-            return self._spare.pop()
-        self._queuing.append(None)
+        self._queuing.append(None)  # first, so that either this sees a new spare or its giver sees the mark
         try:
+            with suppress(IndexError):
+                return self._spare.pop()
             return self._pool.getconn()
         finally:
             self._queuing.pop()
 
     def _give_back(self, connection: _Connection) -> None:
-        wanted = self._queuing or self._spare or self._pool.closed
-        if wanted or connection.pgconn.transaction_status != TransactionStatus.IDLE:
+        if self._spare or connection.pgconn.transaction_status != TransactionStatus.IDLE:
             self._pool.putconn(connection)
-        else:
-            self._spare.append(connection)
+            return
+        self._spare.append(connection)
+        if self._queuing or self._pool.closed:
+            self._return_spare()
 
     def _return_spare(self) -> None:
         with suppress(IndexError):
