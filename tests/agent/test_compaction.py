@@ -99,3 +99,10 @@ async def test_a_message_that_arrives_during_a_summary_is_not_lost(stored, ana):
     await talker.start("Hi", owner=ana, conversation="chat")
     with pytest.raises(InProgress):
         await Agent(ScriptedModel(slowly), talker.gate).compact("chat", by=ana)
+
+
+def test_the_estimate_of_tokens_counts_characters_and_not_bytes():
+    latin, cyrillic = (
+        Transcript("log", "run", [("run", [UserMessage(word * 1000)])], deque()) for word in ("pay", "для")
+    )
+    assert latin.tokens == cyrillic.tokens > 1000

@@ -39,7 +39,7 @@ class Transcript:
     def tokens(self) -> int:
         """The provider's last count, plus an estimate of what came since."""
         if since := self.messages[self._counted :]:
-            self._tokens += len(_encode(since)) // CHARACTERS_PER_TOKEN
+            self._tokens += len(_encode(since).decode()) // CHARACTERS_PER_TOKEN
             self._counted += len(since)
         return self._tokens
 
