@@ -4,10 +4,10 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -16,8 +16,8 @@ from sayso.records.errors import InvalidInput, LimitExceeded
 from sayso.settings import Limits
 
 _SCALARS = frozenset({str, int, bool, type(None)})
-_LEAVES = _SCALARS | {float}
-_NESTING = frozenset({dict, list})
+_NESTING = frozenset({dict, list, tuple})
+_JSON = _SCALARS | _NESTING | {float}
 _TEXT = frozenset({str})
 _OBJECTS = (dict, Mapping)
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
@@ -139,27 +139,28 @@ def _copy(value: Any, depth: int, unwrap: Callable[[Any], Any]) -> tuple[Any, by
     """In JSON's types, with its encoding. What is JSON already is copied natively."""
     if _is_flat(value):
         return value.copy(), _encode(value)
-    if type(value) in _NESTING and _has_only_json_types(value, depth):
-        with suppress(TypeError, ValueError):
-            encoded = _encode(value)
-            if (copy := _decode(encoded)) == value:  # not so with a NaN, or a name that is no text
-                return copy, encoded
+    if type(value) in _NESTING and _is_json(value, depth):
+        return _decode(encoded := _encode(value)), encoded
     copy = _plain(value, depth, unwrap)
     return copy, _encode(copy)
 
 
-def _has_only_json_types(value: Any, depth: int) -> bool:
-    """Exactly those, within `depth`. The encoder reads past a subclass's methods, and goes round and round a cycle."""
-    level = {id(value): value}
+def _is_json(value: Any, depth: int) -> bool:
+    """Of exactly JSON's types, within `depth`. The encoder reads past a subclass's methods, and loops in a cycle."""
+    level: Collection[Any] = [value]
     for _ in range(depth):
-        members: list[Any] = []
-        for container in level.values():
-            members += container.values() if type(container) is dict else container
-        if _LEAVES.issuperset(kinds := set(map(type, members))):
-            return True
-        if not kinds - _LEAVES <= _NESTING:
+        objects = [each for each in level if type(each) is dict]
+        arrays = [each for each in level if type(each) is not dict]
+        members = list(chain.from_iterable(chain(map(dict.values, objects), arrays)))
+        kinds = set(map(type, members))
+        if not (kinds <= _JSON and _TEXT.issuperset(map(type, chain.from_iterable(objects)))):
             return False
-        level = {id(member): member for member in members if type(member) in _NESTING}
+        if float in kinds and not all(math.isfinite(each) for each in members if type(each) is float):
+            return False
+        if kinds.isdisjoint(_NESTING):
+            return True
+        nested = [each for each in members if type(each) in _NESTING]
+        level = nested if len(set(map(id, nested))) == len(nested) else {id(each): each for each in nested}.values()
     return False
 
 
