@@ -57,7 +57,7 @@ def main() -> None:
 
         for kind, arguments in [
             ("text", lambda n: {"text": "x" * n}),
-            ("rows", lambda n: {"rows": [{"n": 1}] * (n // 8)}),
+            ("rows", lambda n: {"rows": [{"n": 1} for _ in range(n // 8)]}),
         ]:
             sizes = {f"{size / 1e6:g} MB": arguments(size) for size in (80_000, 800_000, 8_000_000)}
             taken = interleaved({size: lambda given=given: cycle(small, **given) for size, given in sizes.items()}, 2)

@@ -67,6 +67,16 @@ async def cycles(folder: Path, earlier: int, rounds: int, each: int) -> None:
     report(f"agent: start, pause, approve, resume and answer after {earlier:,} messages", medians)
 
 
+async def in_a_row(folder: Path) -> None:
+    """With no peer's turn between them to empty the processor's caches."""
+    agent, times = contenders()["sayso"](folder / "in a row.db", 0, 1), []
+    for _ in range(1000):
+        conversation, start = await agent.prepare(), time.perf_counter()
+        await agent.run(conversation)
+        times.append(time.perf_counter() - start)
+    print(f"agent: sayso alone, 1,000 new conversations in a row: {duration(statistics.median(times))}")
+
+
 class Counting(sqlite3.Cursor):
     """Adds up the text and bytes that are handed to statements that write."""
 
@@ -131,6 +141,7 @@ def imports(folder: Path) -> None:
 async def main(folder: Path) -> None:
     for earlier, rounds, each in ((2, 8, 8), (200, 5, 4), (2000, 5, 1)):
         await cycles(folder, earlier, rounds, each)
+    await in_a_row(folder)
     if sys.platform == "linux":
         payload, pages = await bytes_written(folder, 50)
         for what, sizes in (("payload", payload), ("database pages", pages)):
