@@ -4,6 +4,7 @@ import os
 import pty
 import select
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -49,6 +50,12 @@ def anywhere(request, sandboxed):
 
 def is_silent(*listeners):
     return not select.select(listeners, [], [], 0)[0]
+
+
+def test_sandbox_works_on_a_python_built_for_older_kernels_as_conda_s_is(inside, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
+    monkeypatch.delattr(signal, "pidfd_send_signal", raising=False)
+    assert inside("sleep 300 >/dev/null 2>&1 & echo done").strip() == "done"
 
 
 def test_no_listener_of_the_host_is_reached_over_the_network(inside):

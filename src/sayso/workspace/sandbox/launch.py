@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -75,7 +74,7 @@ def _watch(
         meter = None
         with suppress(OSError, msgspec.DecodeError):  # then it failed to start, and says why in its output
             pid = msgspec.json.decode(report.readline())["child-pid"]
-            ending.callback(_end_all, os.pidfd_open(pid))
+            ending.callback(_end_all, syscalls.open_process(pid))
             stack.callback(os.close, os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY))  # puts off the unmounting
             if walls:
                 walls.watch_network(pid, stack)
@@ -92,7 +91,7 @@ def _watch(
 def _end_all(first_process: int) -> None:
     """The first process of a namespace is the last to go. Only then is the overlay still, and safe to read."""
     with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(first_process, signal.SIGKILL)
+        syscalls.kill_process(first_process)
     poller = select.poll()
     poller.register(first_process, select.POLLIN)
     poller.poll()

@@ -7,9 +7,11 @@ import ctypes
 import errno
 import fcntl
 import os
+import signal
 import socket
 import struct
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from sayso.records import Record
@@ -34,6 +36,7 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _ALLOW, _NOTIFY, _FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER = 38, 1, 8
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # on every machine
 _AT_CWD = -100
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
@@ -49,7 +52,7 @@ class Attempt(Record, frozen=True):
 def confine(*, watch: bool) -> int | None:
     """Filter this thread, for good, and all that it starts. With `watch`, returns a listener that must be served."""
     machine = MACHINES[os.uname().machine]
-    libc = ctypes.CDLL(None, use_errno=True)
+    libc = _libc()
     code = b"".join(struct.pack("HBBI", *step) for step in _program(machine, watch))
     steps = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(steps))
@@ -74,6 +77,27 @@ def _program(machine: _Machine, watch: bool) -> list[tuple[int, int, int, int]]:
         (_IF_EQUAL, 1, 0, machine.socket), (_RETURN, 0, 0, _ALLOW),
         (_LOAD, 0, 0, 16), *on(_FAMILIES, _ALLOW), (_RETURN, 0, 0, _FAIL | errno.EAFNOSUPPORT),
     ]  # fmt: skip
+
+
+def open_process(pid: int) -> int:
+    """A descriptor of the process. Python has no `os.pidfd_open` where it was built for old kernels, as conda's is."""
+    return _call(_PIDFD_OPEN, pid, 0)
+
+
+def kill_process(descriptor: int) -> None:
+    _call(_PIDFD_SEND_SIGNAL, descriptor, signal.SIGKILL, 0, 0)
+
+
+def _call(*numbers: int) -> int:
+    result: int = _libc().syscall(*map(ctypes.c_long, numbers))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def serve(listener: int) -> Attempt | None:
