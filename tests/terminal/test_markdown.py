@@ -70,6 +70,25 @@ def test_no_word_is_lost_from_a_row_with_more_cells_than_its_heading():
     assert "optional" in streamed("| type | note |\n|---|---|\n| `str | None` | optional |", 5)
 
 
+@pytest.mark.parametrize("width", [16, 24, 40, 80])
+@pytest.mark.parametrize("columns", [1, 2, 3, 7, 12, 30])
+@pytest.mark.parametrize("cell", ["z" * 45, "名" * 9 + " z"])
+@pytest.mark.parametrize("start", ["", "> "])
+def test_no_letter_is_lost_from_a_table_wider_than_the_screen(start, cell, columns, width):
+    text = "".join(f"{start}|{f' {each} |' * columns}\n" for each in (cell, "-", cell))
+    page = streamed(text, 50, width)
+    assert [page.count(letter) for letter in "z名"] == [text.count(letter) for letter in "z名"]
+
+
+def test_table_with_a_long_word_is_still_drawn():
+    page = streamed("| file | change |\n|-|-|\n| `src/sayso/terminal/a_long_module_name.py` | a test |", 5, 40)
+    assert not set(page) & set("|`…")
+
+
+def test_image_shows_where_it_leads():
+    assert "the plan (docs/plan.png)" in streamed("See ![the plan](docs/plan.png).", 5)
+
+
 def test_every_kind_of_markup_is_drawn_and_not_left_as_written():
     text = "## a ##\nb\n===\n* c\n+ d\n\n  7) e\n> f\n___\n~~~py x\ng\n~~~\n| h |\n|:-:|\n| i \\| j |\n**k**"
     assert not set(streamed(text, 5)) & set("#=*+)>_~:\\")

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from itertools import accumulate
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 
 from sayso.records.text import visible
@@ -18,6 +18,7 @@ _FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
 _MARKUP = re.compile(r"[\s#=*+>_`~|:.)\\-]+")
 _NARROWEST = 12  # columns that lists and quotes must leave to their text
+_CELL = 5  # columns that a table needs for each of its own, padding included
 _BATCH = 16  # lines of a long list or code block that are drawn together
 _TAIL = 2000  # characters of the unfinished block that are redrawn as it grows
 
@@ -34,11 +35,22 @@ class _Heading(Heading):
     LEVEL_ALIGN: ClassVar[dict[str, JustifyMethod]] = dict.fromkeys(Heading.LEVEL_ALIGN, "left")
 
 
+class _Table(TableElement):
+    """A word that is too long for its column goes on in the next line, where rich would cut it off."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
 @cache
 def _parser() -> MarkdownIt:
     # An entity could spell a hidden character, and HTML and link definitions would vanish: all three stay text.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    return parser.disable(["entity", "reference"])
+    return parser.disable(["entity", "reference", "image"])  # an image is drawn as a link, which keeps its address
 
 
 class _Block(Markdown):
@@ -46,6 +58,7 @@ class _Block(Markdown):
         "fence": _Code,
         "code_block": _Code,
         "heading_open": _Heading,
+        "table_open": _Table,
     }
 
     def __init__(self, text: str) -> None:
@@ -55,9 +68,20 @@ class _Block(Markdown):
     def _would_lose_text(self, width: int) -> bool:
         """The parser drops a row's extra cells and all after a deep nesting, and rich what it has no columns for."""
         parsed = "".join(token.info + token.content for token in self.parsed)
-        indents = accumulate(4 * token.nesting for token in self.parsed if token.tag in ("li", "blockquote"))
-        crowded = any(width - indent < _NARROWEST for indent in indents)
-        return crowded or len(_MARKUP.sub("", parsed)) < len(_MARKUP.sub("", self.markup))
+        return self._is_crowded(width) or len(_MARKUP.sub("", parsed)) < len(_MARKUP.sub("", self.markup))
+
+    def _is_crowded(self, width: int) -> bool:
+        cells = 0
+        for token in self.parsed:
+            if token.tag in ("li", "blockquote"):
+                width -= 4 * token.nesting
+                if width < _NARROWEST:
+                    return True
+            elif token.type in ("table_open", "th_open"):
+                cells = cells + 1 if token.tag == "th" else 0
+                if width < cells * _CELL:
+                    return True
+        return False
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Its lines, without the spaces that rich pads them with or the blank ones that it puts around a list."""
