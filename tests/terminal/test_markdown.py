@@ -94,6 +94,13 @@ def test_every_kind_of_markup_is_drawn_and_not_left_as_written():
     assert not set(streamed(text, 5)) & set("#=*+)>_~:\\")
 
 
+@pytest.mark.parametrize("mark", ["- ", "1. "])
+def test_code_that_opens_a_list_item_leaves_later_code_as_code(mark):
+    indent = " " * len(mark)
+    page = streamed(f"{mark}```sh\n{indent}ls\n{indent}```\n\nThen:\n\n```\na\n\n# b\n__init__\n```", 5)
+    assert "  a\n\n  # b\n  __init__\n" in page
+
+
 def test_long_code_block_is_drawn_as_it_arrives_and_joins_up():
     lines = [f"x{n} = {n}" if n % 4 else "" for n in range(1, 100)]
     drawn = []

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from sayso.records.text import visible
 
-_FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})")
+_FENCE = re.compile(r"(\s*(?:(?:[-*+]|\d+[.)]) +)?)(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
 _MARKUP = re.compile(r"[\s#=*+>_`~|:.)\\-]+")
 _NARROWEST = 12  # columns that lists and quotes must leave to their text
