@@ -37,11 +37,11 @@ def fill(gate: Gate) -> None:
     gate.reject(gate.propose(MAIL, arguments, owner=OWNER).id, by=SIGNER)
     gate.propose(MAIL, arguments, owner=OWNER)
     gate.ledger.db.write(
-        """INSERT INTO sayso.requests (id, owner, tool, digest, audience, state, version, due, closed,
+        """INSERT INTO sayso.requests (id, owner, tool, effect, risk, digest, audience, state, version, due, closed,
                                        event, event_at, event_kind, event_detail, progress, body)
            WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
-           SELECT 'copy' || n, 'owner' || (n - n / 1000 * 1000), tool, 'digest' || n, audience, state, version,
-                  due, closed, -n, event_at, event_kind, '{}', progress, replace(body, id, 'copy' || n)
+           SELECT 'copy' || n, 'owner' || (n - n / 1000 * 1000), tool, effect, risk, 'digest' || n, audience,
+                  state, version, due, closed, -n, event_at, event_kind, '{}', progress, replace(body, id, 'copy' || n)
            FROM copies CROSS JOIN sayso.requests WHERE seq = CASE WHEN n / 11 * 11 = n THEN 2 ELSE 1 END""",
         (PENDING + SETTLED,),
     )

@@ -64,6 +64,7 @@ def test_pruning_drops_payloads_and_a_late_retry_still_cannot_run(gate, clock, p
     waiting = propose(7)
     assert gate.prune(60, by=ana) == 1
     assert (gate.get(old.id, by=ana).arguments, gate.pending(by=ana)) == ({}, [waiting])
+    assert (gate.get(old.id, by=ana).risk, gate.get(old.id, by=ana).review.effect) == ("critical", "irreversible")
     assert gate.call("pay", {"to": "ACME", "cents": 500}, owner=ana, key="k").state == "succeeded"
     with pytest.raises(Conflict):
         propose(501, key="k")

@@ -5,9 +5,10 @@ from sayso.gate import Tool
 from sayso.records import Origin
 
 ROWS_READ = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-OTHERS = """INSERT INTO sayso.requests (id, owner, tool, digest, run, state, version, closed,
+OTHERS = """INSERT INTO sayso.requests (id, owner, tool, effect, risk, digest, run, state, version, closed,
                                         event, event_at, event_kind, event_detail)
-            SELECT 'other' || n, 'ana', 'mail', '', 'run' || n / 5, 'denied', 0, 0, NEXT_EVENT, 0, 'denied', '{}'
+            SELECT 'other' || n, 'ana', 'mail', 'send', 'high', '', 'run' || n / 5, 'denied', 0, 0,
+                   NEXT_EVENT, 0, 'denied', '{}'
             FROM generate_series(1, 20000) AS n"""
 
 

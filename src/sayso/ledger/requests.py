@@ -19,9 +19,9 @@ _OPEN_TWIN = f"SELECT seq FROM {_OPEN_TWINS}"
 # No index can serve a CASE, so the planner keeps to those of the digests.
 _DOUBTFUL_TWIN = f"{_OPEN_TWIN} WHERE CASE state WHEN 'running' THEN due <= ? ELSE state = 'unknown' END"
 _PENDING = "SELECT count(*) FROM sayso.requests WHERE owner = ? AND state = 'pending'"
-_INSERT = """INSERT INTO sayso.requests (id, owner, key, tool, digest, first_digest, audience, run, closed,
-        state, version, due, event, event_at, event_kind, event_actor, event_detail, progress, body)
-    SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NEXT_EVENT, ?, ?, ?, ?, ?, ? WHERE"""
+_INSERT = """INSERT INTO sayso.requests (id, owner, key, tool, effect, risk, digest, first_digest, audience, run,
+        closed, state, version, due, event, event_at, event_kind, event_actor, event_detail, progress, body)
+    SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NEXT_EVENT, ?, ?, ?, ?, ?, ? WHERE"""
 _UPDATE = """UPDATE sayso.requests SET state = ?, version = ?,
     event = NEXT_EVENT, event_at = ?, event_kind = ?, event_actor = ?, event_detail = ?, progress = ?"""
 _KEEP_LONG = "INSERT INTO sayso.long_bodies VALUES (?, ?) ON CONFLICT (request) DO UPDATE SET body = excluded.body"
@@ -49,9 +49,10 @@ class Requests:
         owner, digest, state = request.owner.name, request.digest, request.state
         body, progress, due = rows.body_of(request), rows.progress_of(request), rows.due_of(request)
         closed = step.at if state.settled else None
-        params = [request.id, owner, request.key, request.tool, digest, request.first_digest]
-        params += [rows.audience_of(request), request.origin.run, closed, state.value, 0, due]  # type: ignore[list-item]
-        params += [step.at, step.kind, step.actor, self._audit.detail(step.facts), progress, _in_row(body)]  # type: ignore[list-item]
+        params: list[object] = [request.id, owner, request.key, request.tool]
+        params += [request.review.effect.value, request.risk.value, digest, request.first_digest]
+        params += [rows.audience_of(request), request.origin.run, closed, state.value, 0, due]
+        params += [step.at, step.kind, step.actor, self._audit.detail(step.facts), progress, _in_row(body)]
         conditions: dict[str, Row] = {"1 = 1": ()}
         if closed is None and unless_open:
             conditions[f"NOT EXISTS ({_OPEN_TWIN})"] = _twins(owner, request.digests)

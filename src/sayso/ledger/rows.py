@@ -4,11 +4,11 @@ import msgspec
 from msgspec.structs import replace
 
 from sayso.ledger.database import Row
-from sayso.records import Decision, Effect, Principal, Receipt, Record, Request, Review, Ruling, State, Verdict
+from sayso.records import Decision, Effect, Principal, Receipt, Record, Request, Review, Risk, Ruling, State, Verdict
 from sayso.records.errors import LedgerError
 
 COLUMNS = """CASE body WHEN '' THEN (SELECT long.body FROM sayso.long_bodies long WHERE request = id) ELSE body END,
-    progress, state, version, due, id, owner, key, tool, digest, first_digest, event_at"""
+    progress, state, version, due, id, owner, key, tool, effect, risk, digest, first_digest, event_at"""
 
 
 class _Progress(Record, frozen=True):
@@ -45,7 +45,7 @@ def audience_of(request: Request) -> str | None:
 def load(row: Row) -> Request:
     body, progress, state, version, due = row[:5]
     if body is None:
-        return _pruned(State(state), version, *row[5:])
+        return _pruned(State(state), version, row[5:])
     try:
         request, p = _decode_body(body), _decode_progress(progress)
     except msgspec.MsgspecError as error:
@@ -64,11 +64,10 @@ def load(row: Row) -> Request:
     )
 
 
-def _pruned(
-    state: State, version: int, id: str, owner: str, key: str | None, tool: str, digest: str, first: str, at: float
-) -> Request:
+def _pruned(state: State, version: int, kept: Row) -> Request:
     """Enough of it stays for a late retry to learn how it ended."""
-    reason, effect = "Its details were pruned.", Effect.UNCLASSIFIED
+    id, owner, key, tool, effect, risk, digest, first, at = kept
+    reason, effect, risk = "Its details were pruned.", Effect(effect), Risk(risk)
     ran = state in (State.SUCCEEDED, State.FAILED)
     return Request(
         id=id,
@@ -76,8 +75,8 @@ def _pruned(
         arguments={},
         owner=Principal(owner),
         key=key,
-        verdict=Verdict(Ruling.ASK, effect, effect.risk, reason),
-        review=Review(effect, effect.risk, reason),
+        verdict=Verdict(Ruling.ASK, effect, risk, reason),
+        review=Review(effect, risk, reason),
         created=at,
         deadline=at,
         digest=digest,

@@ -134,6 +134,8 @@ CREATE TABLE sayso.requests (
     owner text NOT NULL COLLATE pg_catalog."C",
     key text COLLATE pg_catalog."C",
     tool text NOT NULL COLLATE pg_catalog."C",
+    effect text NOT NULL COLLATE pg_catalog."C",
+    risk text NOT NULL COLLATE pg_catalog."C",
     digest text NOT NULL COLLATE pg_catalog."C",
     first_digest text COLLATE pg_catalog."C",
     audience text COLLATE pg_catalog."C",
@@ -187,15 +189,15 @@ COPY sayso.channels (id, served) FROM stdin;
 COPY sayso.credentials (id, hash, kind, person, agent, parent, created, expires) FROM stdin;
 \.
 COPY sayso.entries (seq, log, run, body) FROM stdin;
-1	ana\nf1033b9f99ee8bc145a89ab3	f1033b9f99ee8bc145a89ab3	{"type":"user","text":"Pay invoice 17"}
-2	ana\nf1033b9f99ee8bc145a89ab3	f1033b9f99ee8bc145a89ab3	{"type":"model","calls":[{"id":"call_0_0","name":"pay","arguments":"{\\"to\\":\\"ACME\\",\\"cents\\":5000}"}]}
+1	ana\n130a108f3523dd2cc8482814	130a108f3523dd2cc8482814	{"type":"user","text":"Pay invoice 17"}
+2	ana\n130a108f3523dd2cc8482814	130a108f3523dd2cc8482814	{"type":"model","calls":[{"id":"call_0_0","name":"pay","arguments":"{\\"to\\":\\"ACME\\",\\"cents\\":5000}"}]}
 \.
 COPY sayso.events (seq, at, kind, actor, owner, tool, run, request, earlier, detail) FROM stdin;
 1	1800000000	pending	ana	ana	pay	\N	1	\N	{"policy":"979aede4578e","arguments":{"to":"ACME","cents":100},"os_user":"root"}
 2	1800000000	approved	bo	ana	pay	\N	1	1	{"policy":"979aede4578e","os_user":"root"}
 3	1800000000	running	ana	ana	pay	\N	1	2	{"policy":"979aede4578e","claim":1,"os_user":"root"}
 4	1800000000	succeeded	ana	ana	pay	\N	1	3	{"policy":"979aede4578e","claim":1,"os_user":"root"}
-5	1800000000	pending	ana	ana	pay	f1033b9f99ee8bc145a89ab3	2	\N	{"policy":"979aede4578e","arguments":{"to":"ACME","cents":5000},"agents":["agent"],"os_user":"root"}
+5	1800000000	pending	ana	ana	pay	130a108f3523dd2cc8482814	2	\N	{"policy":"979aede4578e","arguments":{"to":"ACME","cents":5000},"agents":["agent"],"os_user":"root"}
 \.
 COPY sayso.facts (seq, owner, workspace, id, text) FROM stdin;
 \.
@@ -210,12 +212,12 @@ COPY sayso.outbox (channel, request, version, state, at, attempts, due) FROM std
 \.
 COPY sayso.people (name, roles, revoked) FROM stdin;
 \.
-COPY sayso.requests (seq, id, owner, key, tool, digest, first_digest, audience, run, state, version, due, closed, event, event_at, event_kind, event_actor, event_detail, progress, body) FROM stdin;
-1	9vwmb4xd22kkbverrqpgv2vw	ana	settled	pay	91a216e08154bfd10146fe3b03bafe77	\N	["finance"]	\N	succeeded	3	\N	1800000000	4	1800000000	succeeded	ana	{"policy":"979aede4578e","claim":1,"os_user":"root"}	{"approvals":[{"by":{"name":"bo","roles":["finance"]},"at":1800000000.0}],"claims":1,"receipt":{"id":"9vwmb4xd22kkbverrqpgv2vw","state":"succeeded","result":"paid 100 to ACME"}}	{"id":"9vwmb4xd22kkbverrqpgv2vw","tool":"pay","arguments":{"to":"ACME","cents":100},"owner":{"name":"ana","roles":["staff"]},"origin":{},"key":"settled","verdict":{"ruling":"ask","effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","demands":[{"roles":["finance"]}],"policy":"979aede4578e"},"review":{"effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","preview":{}},"created":1800000000.0,"deadline":1800086400.0,"digest":"91a216e08154bfd10146fe3b03bafe77","schema":"8f6bd113a3d05da2768bd834c0b0aefa","state":"pending"}
-2	jwwtarcpz3zhfx9vfq36ubd7	ana	f1033b9f99ee8bc145a89ab3/1.0	pay	a6f0b9e22fe24995776b062b55dae3ac	\N	["finance"]	f1033b9f99ee8bc145a89ab3	pending	0	1800086400	\N	5	1800000000	pending	ana	{"policy":"979aede4578e","arguments":{"to":"ACME","cents":5000},"agents":["agent"],"os_user":"root"}	{}	{"id":"jwwtarcpz3zhfx9vfq36ubd7","tool":"pay","arguments":{"to":"ACME","cents":5000},"owner":{"name":"ana","roles":["staff"]},"origin":{"agents":["agent"],"run":"f1033b9f99ee8bc145a89ab3","conversation":"f1033b9f99ee8bc145a89ab3"},"key":"f1033b9f99ee8bc145a89ab3/1.0","verdict":{"ruling":"ask","effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","demands":[{"roles":["finance"]}],"policy":"979aede4578e"},"review":{"effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","preview":{}},"created":1800000000.0,"deadline":1800086400.0,"digest":"a6f0b9e22fe24995776b062b55dae3ac","schema":"8f6bd113a3d05da2768bd834c0b0aefa","state":"pending"}
+COPY sayso.requests (seq, id, owner, key, tool, effect, risk, digest, first_digest, audience, run, state, version, due, closed, event, event_at, event_kind, event_actor, event_detail, progress, body) FROM stdin;
+1	nji9pb9tj567hypc7jbzbz8g	ana	settled	pay	irreversible	critical	91a216e08154bfd10146fe3b03bafe77	\N	["finance"]	\N	succeeded	3	\N	1800000000	4	1800000000	succeeded	ana	{"policy":"979aede4578e","claim":1,"os_user":"root"}	{"approvals":[{"by":{"name":"bo","roles":["finance"]},"at":1800000000.0}],"claims":1,"receipt":{"id":"nji9pb9tj567hypc7jbzbz8g","state":"succeeded","result":"paid 100 to ACME"}}	{"id":"nji9pb9tj567hypc7jbzbz8g","tool":"pay","arguments":{"to":"ACME","cents":100},"owner":{"name":"ana","roles":["staff"]},"origin":{},"key":"settled","verdict":{"ruling":"ask","effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","demands":[{"roles":["finance"]}],"policy":"979aede4578e"},"review":{"effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","preview":{}},"created":1800000000.0,"deadline":1800086400.0,"digest":"91a216e08154bfd10146fe3b03bafe77","schema":"8f6bd113a3d05da2768bd834c0b0aefa","state":"pending"}
+2	v4r94rcj65m4t7jxjqgw4z2q	ana	130a108f3523dd2cc8482814/1.0	pay	irreversible	critical	a6f0b9e22fe24995776b062b55dae3ac	\N	["finance"]	130a108f3523dd2cc8482814	pending	0	1800086400	\N	5	1800000000	pending	ana	{"policy":"979aede4578e","arguments":{"to":"ACME","cents":5000},"agents":["agent"],"os_user":"root"}	{}	{"id":"v4r94rcj65m4t7jxjqgw4z2q","tool":"pay","arguments":{"to":"ACME","cents":5000},"owner":{"name":"ana","roles":["staff"]},"origin":{"agents":["agent"],"run":"130a108f3523dd2cc8482814","conversation":"130a108f3523dd2cc8482814"},"key":"130a108f3523dd2cc8482814/1.0","verdict":{"ruling":"ask","effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","demands":[{"roles":["finance"]}],"policy":"979aede4578e"},"review":{"effect":"irreversible","risk":"critical","reason":"It cannot be taken back.","preview":{}},"created":1800000000.0,"deadline":1800086400.0,"digest":"a6f0b9e22fe24995776b062b55dae3ac","schema":"8f6bd113a3d05da2768bd834c0b0aefa","state":"pending"}
 \.
 COPY sayso.runs (seq, id, owner, conversation, agent, version, workspace, state, ended, holder, due, updated, progress, start) FROM stdin;
-1	f1033b9f99ee8bc145a89ab3	ana	f1033b9f99ee8bc145a89ab3	agent	1		paused	\N	\N	\N	1800000000	[null,"",1,{}]	{"id":"f1033b9f99ee8bc145a89ab3","owner":{"name":"ana","roles":["staff"]},"agent":"agent","version":"1","conversation":"f1033b9f99ee8bc145a89ab3","task":"Pay invoice 17","created":1800000000.0}
+1	130a108f3523dd2cc8482814	ana	130a108f3523dd2cc8482814	agent	1		paused	\N	\N	\N	1800000000	[null,"",1,{}]	{"id":"130a108f3523dd2cc8482814","owner":{"name":"ana","roles":["staff"]},"agent":"agent","version":"1","conversation":"130a108f3523dd2cc8482814","task":"Pay invoice 17","created":1800000000.0}
 \.
 SELECT pg_catalog.setval('sayso.entries_seq_seq', 2, true);
 SELECT pg_catalog.setval('sayso.events_seq_seq', 5, true);

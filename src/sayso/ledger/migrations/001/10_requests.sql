@@ -4,6 +4,8 @@ CREATE TABLE sayso.requests (
     owner        TEXT NOT NULL,
     key          TEXT,
     tool         TEXT NOT NULL,
+    effect       TEXT NOT NULL,     -- this and the risk are in the body too, but outlast pruning here
+    risk         TEXT NOT NULL,
     digest       TEXT NOT NULL,
     first_digest TEXT,              -- of the call that was first proposed, if an edit changed it
     audience     TEXT,              -- the roles that decide, as a JSON list; NULL if the owner does
