@@ -26,7 +26,7 @@ _FILE_AT_A_REVISION = re.compile(r"[\w./~^-]*:(?!/)[^:]+")
 # The command itself would stop at these too.
 _NO_SUCH_REVISION = re.compile(
     rb"""fatal:\ (ambiguous\ argument | bad\ (revision|object) | unable\ to\ resolve\ revision | .*no\ merge\ base
-    | your\ current\ branch | invalid\ object\ name | path\ )""",
+    | your\ current\ branch | invalid\ object\ name | path\ ) | No\ stash\ entries""",
     re.VERBOSE,
 )
 
