@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -32,6 +34,25 @@ def either(request):
         return request.getfixturevalue("sandboxed")
     request.getfixturevalue("no_bubblewrap")
     return request.getfixturevalue("desk")
+
+
+def folder_of_a_git_with_reftables():
+    for folder in os.get_exec_path():
+        git = shutil.which("git", path=folder)
+        if git and b"ref-format" in subprocess.run([git, "init", "-h"], capture_output=True).stdout:
+            return folder
+    pytest.skip("needs git 2.45 or later, anywhere on the PATH")
+
+
+@pytest.fixture(params=["loose", "packed", "reftable"])
+def storage(request, desk, monkeypatch):
+    """The repository in each way that git stores references. Gives a command to run once they are made."""
+    if request.param == "reftable":
+        monkeypatch.setenv("PATH", folder_of_a_git_with_reftables(), prepend=os.pathsep)
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable" if request.param == "reftable" else "files")
+    request.getfixturevalue("repository")
+    assert (desk.root / ".git/reftable").exists() == (request.param == "reftable")
+    return "git pack-refs --all" if request.param == "packed" else "true"
 
 
 @pytest.fixture

@@ -100,12 +100,6 @@ def test_a_large_folder_takes_one_line_and_its_losses_are_still_named(desk, repo
     ]  # fmt: skip
 
 
-def test_staged_work_is_lost_to_a_hard_reset_and_not_to_a_stash(desk, repository):
-    desk.shell("git add src")
-    assert desk.command("git reset -q --hard").review.preview.summary.count("that git could not bring back") == 2
-    assert not any(lost for _, _, lost in lines(desk.command("git stash")))
-
-
 def test_a_moved_file_is_not_lost(desk):
     desk.shell("echo mine > a")
     request = desk.command("mv a b")
@@ -322,54 +316,6 @@ def test_an_open_file_may_be_deleted_or_touched_and_one_that_is_only_read_may_ch
         assert desk.run("rm gone; touch touched; echo two > read") == "exit status 0"
 
 
-@pytest.mark.parametrize(
-    ("command", "shown"),
-    [
-        ("git branch -qD side", [("deleted", "git: branch side", False)]),
-        ("git commit -q --allow-empty -m next", [("changed", "git: branch main", False)]),
-        ("git branch -q other; git pack-refs --all", [("created", "git: branch other", False)]),
-    ],
-)
-@pytest.mark.parametrize("packed", [False, True])
-def test_branches_read_the_same_whether_or_not_git_has_packed_them(desk, repository, packed, command, shown):
-    desk.shell("git branch side" + "; git pack-refs --all" * packed)
-    assert lines(desk.command(command)) == shown
-
-
-@pytest.mark.parametrize(
-    ("command", "lost"),
-    [
-        ("git branch -qD side", ["branch side"]),
-        ("git branch -M merged side", ["branch side"]),
-        ("git tag -d v1", ["tag v1"]),
-        ("git tag -f v1", ["tag v1"]),
-        ("git branch -qD merged twin", []),
-        ("git branch -qD twin; git tag -d v2", ["branch twin", "tag v2"]),
-        ("git branch -m side renamed", []),
-        ("git branch -f side main", []),  # its reflog still has them
-        ("git merge -q --no-ff -m merged side; git branch -qd side", []),
-    ],
-)
-@pytest.mark.parametrize("packed", [False, True])
-def test_commits_are_lost_with_their_last_branch_or_tag(desk, repository, packed, command, lost):
-    desk.shell(
-        "new() { git commit-tree -p HEAD -m $1 HEAD^{tree}; }; git branch merged; git branch side $(new side);"
-        "git tag -am one v1 $(new one); git branch twin $(new two); git tag v2 twin" + "; git pack-refs --all" * packed
-    )
-    shown = lines(desk.command(command))
-    assert shown and [path.removeprefix("git: ") for _, path, is_lost in shown if is_lost] == lost
-
-
-@pytest.mark.parametrize(
-    ("command", "dropped", "lost"),
-    [("drop stash@{1}", ["older"], True), ("clear", ["older", "newer"], True), ("pop", ["newer"], False)],
-)
-def test_a_stash_that_goes_is_named(desk, repository, command, dropped, lost):
-    desk.shell("git stash -qm older; echo 3 > src/clean.py; git stash -qm newer")
-    changes = [c for c in desk.command(f"git stash {command}").review.preview.changes if "git" in c.path]
-    assert [(c.kind, c.note, c.lost) for c in changes] == [("deleted", f"On main: {name}", lost) for name in dropped]
-
-
 def test_the_diff_of_a_summed_up_folder_names_its_first_file_too(desk):
     (folder,) = desk.command("mkdir new; echo x | tee new/{1..9}").review.preview.changes
     assert [line for line in folder.diff_lines() if line.startswith("+++")] == [f"+++ new/{n}" for n in range(1, 10)]
@@ -387,29 +333,3 @@ def test_tracked_work_in_a_folder_named_like_packages_can_be_lost(desk, reposito
 def test_a_move_over_another_file_loses_only_that_one(desk):
     desk.shell("echo one > a; echo two > b")
     assert lines(desk.command("mv a b")) == [("changed", "b", True), ("deleted", "a", False)]
-
-
-@pytest.mark.parametrize(
-    ("command", "lost"),
-    [
-        ("git reset -q --hard", True), ("git reset -q", True), ("git add src", True), ("rm .git/index", True),
-        ("git commit -qm other src/edited.py; git reset -q", True),
-        ("git stash -q", False), ("git commit -qm kept; git checkout -qf HEAD~", False),
-        ("git checkout -q src/clean.py; git reset -q", False), ("git mv src/clean.py src/moved.py", False),
-    ],
-)  # fmt: skip
-def test_contents_that_only_the_index_holds_can_be_lost(desk, repository, command, lost):
-    desk.shell("echo staged > src/clean.py; git add src/clean.py; echo two > src/clean.py")
-    changes = desk.command(command).review.preview.changes
-    assert [(c.note, c.lost) for c in changes if c.path == "git: staged contents"] == [("src/clean.py", True)] * lost
-
-
-def test_unstaging_a_file_or_staging_newer_work_on_it_loses_nothing(desk, repository):
-    desk.shell("git add src; git add -fN .env; echo newer >> src/edited.py")
-    for command in ("git rm -q --cached src/untracked.py .env", "git commit -qam second"):
-        assert not any(lost for _, _, lost in lines(desk.command(command)))
-
-
-def test_a_dropped_stash_is_lost_whatever_else_the_command_writes(desk, repository):
-    desk.shell("git stash -q")
-    assert ("deleted", "git: stash", True) in lines(desk.command("git stash drop; echo done > log"))

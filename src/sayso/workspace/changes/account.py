@@ -11,6 +11,7 @@ from sayso.records.text import count
 from sayso.workspace import diffs
 from sayso.workspace.changes import git
 from sayso.workspace.changes.kinds import PACKAGES, Part, controls_git, part_of
+from sayso.workspace.changes.references import STASH, References
 from sayso.workspace.changes.repository import RepositoryAccount
 from sayso.workspace.changes.store import Store
 from sayso.workspace.changes.tree import Entry, Fate, fate_of, is_file, is_leaf, same, same_content
@@ -32,14 +33,16 @@ class Account:
         doomed = [e for e in files if judge_losses and is_leaf(e.before) and not same_content(e.before, e.after)]
         self._moves = _moves(files)
         doomed = [entry for entry in doomed if entry.name not in self._moves]
-        held = git.recoverable(store, root, entries, doomed)
+        references = References(store, root, repository)
+        stashes = STASH in references.moves and bool(references.moves[STASH][1])
+        held = git.recoverable(store, root, entries, doomed, stashes=stashes)
         self._losses = {
             entry.name: "uncommitted changes" if entry.name in held else "not in git"
             for entry in doomed
             if not held.get(entry.name, part_of(entry.path) == Part.PACKAGES)  # untracked ones can be installed again
         }
         of_git = [self._line(entry, "git runs or obeys this") for entry in control]
-        of_git += RepositoryAccount(store, root, judge_losses=judge_losses).lines(repository, files)
+        of_git += RepositoryAccount(store, root, references, judge_losses=judge_losses).lines(repository, files)
         lines = sorted(self._lines(files), key=lambda line: list(_VERBS).index(line.kind))
         lines = sorted([*of_git, *lines], key=lambda line: not line.lost)
         if cached := sum(map(is_file, caches)):

@@ -5,7 +5,8 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from sayso.policy.programs import path_outside
@@ -31,6 +32,19 @@ def ask(
     except (OSError, subprocess.TimeoutExpired):
         return None
     return done.stdout if done.returncode == 0 else None
+
+
+@contextmanager
+def new_objects(store: Store, entries: Mapping[str, Entry]) -> Iterator[str]:
+    """A folder in which git can find the objects that are not applied yet."""
+    with tempfile.TemporaryDirectory(dir=store.folder) as folder:
+        for path, entry in entries.items():
+            if re.match(r"\.git/objects/(?!info/)", path) and entry.after and entry.after.digest:
+                place = folder + path.removeprefix(".git/objects")
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                with open(place, "wb") as file:
+                    store.copy(entry.after, file)
+        yield folder
 
 
 def staged(store: Store, root: str, index: Node | None) -> set[bytes] | None:
@@ -64,9 +78,10 @@ def loses_objects(entries: Sequence[Entry]) -> bool:
     return goes and not any(entry.after and entry.path.endswith(".pack") for entry in objects)
 
 
-def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Sequence[Entry]) -> dict[bytes, bool]:
+def recoverable(
+    store: Store, root: str, entries: Sequence[Entry], doomed: Sequence[Entry], *, stashes: bool
+) -> dict[bytes, bool]:
     """For each doomed file that git tracks or stores: whether git will hold its present contents after `entries`."""
-    changed = {entry.path: entry for entry in entries}
     if loses_objects(entries) or not os.path.exists(os.path.join(root, ".git")):
         return {}
     # New objects are what a commit or a stash keeps.
@@ -84,8 +99,8 @@ def recoverable(store: Store, root: str, entries: Sequence[Entry], doomed: Seque
 
     nodes = {entry.name: entry.before for entry in doomed if entry.before}
     look_in(b"HEAD:", nodes)
-    stash, index = changed.get(".git/refs/stash"), Tree(root).node(INDEX)
-    if index and (INDEX not in changed or (stash and stash.after)):
+    index = Tree(root).node(INDEX)
+    if index and (stashes or all(entry.path != INDEX for entry in entries)):
         # Reading the index takes time in proportion to the tree, and it cannot hold what was written after it.
         look_in(
             b":0:", {name: node for name, node in nodes.items() if node.mtime <= index.mtime and not found.get(name)}

@@ -15,6 +15,7 @@ from sayso.workspace.changes import git
 from sayso.workspace.changes.busy import in_use
 from sayso.workspace.changes.journal import BUDGET, Journal, restorable, uncovered
 from sayso.workspace.changes.kinds import Part, is_git_object, part_of
+from sayso.workspace.changes.references import References
 from sayso.workspace.changes.store import Heading
 from sayso.workspace.changes.tree import Entry, Node, Tree, is_folder, same, same_content
 from sayso.workspace.files import explained
@@ -143,10 +144,10 @@ class Reversal:
             warnings.append(f"Open in another program, and left alone: {named(self._busy)}. Stop that one first.")
         if self._in_the_way:
             warnings.append(f"Not restored, since something newer is in the way: {named(self._in_the_way)}.")
-        for entry in self.entries:
-            if entry.path.startswith(".git/refs/heads/") and entry.before and entry.before.digest:
-                commit = self._store.read(entry.before).decode(errors="replace").strip()
-                is_its_own = entry.after or f".git/objects/{commit[:2]}/{commit[2:]}" in self._done
+        for name, (old, new) in sorted(References(self._store, self._tree.root, self.entries).moves.items()):
+            if name.startswith("refs/heads/") and old.isalnum():
+                commit = old.decode()
+                is_its_own = new or f".git/objects/{commit[:2]}/{commit[2:]}" in self._done
                 if is_its_own and git.is_pushed(self._tree.root, commit):
                     warnings.append(f"Commit {commit[:7]} is already pushed, and stays on the remote.")
         return warnings

@@ -1,0 +1,67 @@
+"""References in git's binary tables. git reads them itself, in a scratch repository with none of the real settings."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from sayso.workspace.changes import git
+from sayso.workspace.changes.store import Store
+from sayso.workspace.changes.tree import Entry
+
+FOLDER = ".git/reftable/"
+_CONFIG = b"[core]\nrepositoryFormatVersion = 1\n[extensions]\nrefStorage = reftable\nobjectFormat = %b"
+_TARGETS = ("for-each-ref", "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)")
+_LOG = ("log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%gD %H %gD%x09%gs", "--stdin")
+
+
+class Tables:
+    """Answers in the shape of the files that git would otherwise keep."""
+
+    def __init__(self, root: str, git_dir: Path, objects: str) -> None:
+        self._root, self._git_dir, self._objects = root, git_dir, objects
+        rows = self._ask(*_TARGETS)
+        self.targets = {os.fsdecode(name): target for name, target in re.findall(rb"^(\S+) (.+)$", rows, re.MULTILINE)}
+        if branch := self._ask("symbolic-ref", "HEAD").strip():
+            self.targets["HEAD"] = b"ref: " + branch
+        elif commit := self._ask("rev-parse", "--verify", "HEAD").strip():
+            self.targets["HEAD"] = commit
+
+    def logs(self, names: Collection[str]) -> dict[str, bytes]:
+        asked = [name for name in names if name in self.targets and not name.startswith(("HEAD", "refs/tags/"))]
+        answer = self._ask(*_LOG, input=os.fsencode("\n".join([*asked, ""]))) if asked else b""
+        rows = defaultdict(list)
+        for row in reversed(answer.split(b"\n")[:-1]):
+            rows[os.fsdecode(row.partition(b"@{")[0])].append(row)
+        return {name: b"\n".join(log) for name, log in rows.items()}
+
+    def _ask(self, *arguments: str, input: bytes = b"") -> bytes:
+        return git.ask(self._root, f"--git-dir={self._git_dir}", *arguments, input=input, objects=self._objects) or b""
+
+
+@contextmanager
+def before_and_after(store: Store, root: str, entries: Mapping[str, Entry]) -> Iterator[tuple[Tables, Tables]]:
+    """The tables as they are, and as `entries` would leave them. Those that git cannot read hold nothing."""
+    config = _CONFIG % (git.ask(root, "rev-parse", "--show-object-format") or b"sha1")
+    present = [FOLDER + file.name for file in Path(root, FOLDER).glob("*")]
+
+    def lay_out(place: Path, changes: Mapping[str, Entry]) -> Path:
+        for folder in (FOLDER, ".git/refs"):
+            (place / folder).mkdir(parents=True)
+        (place / ".git/config").write_bytes(config)
+        (place / ".git/HEAD").write_text("ref: refs/heads/.invalid\n")
+        (place / ".git/objects").symlink_to(f"{root}/.git/objects")
+        for path in present:
+            if path not in changes:
+                (place / path).symlink_to(f"{root}/{path}")
+        for path, entry in changes.items():
+            if os.path.dirname(path) + "/" == FOLDER and (contents := store.contents(entry.after)):
+                (place / path).write_bytes(contents)
+        return place / ".git"
+
+    with tempfile.TemporaryDirectory(dir=store.folder) as scratch, git.new_objects(store, entries) as objects:
+        before, after = lay_out(Path(scratch, "before"), {}), lay_out(Path(scratch, "after"), entries)
+        yield Tables(root, before, objects), Tables(root, after, objects)
