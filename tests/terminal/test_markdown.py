@@ -85,6 +85,17 @@ def test_table_with_a_long_word_is_still_drawn():
     assert not set(page) & set("|`…")
 
 
+@pytest.mark.parametrize("gap", ["\n", "\n\n", "\n   more\n\n"])
+def test_list_numbered_one_throughout_counts_on(gap):
+    page = streamed(f"1. item{gap}" * 40 + "\nNext:\n\n1. item\n", 5)
+    assert [int(line.split()[0]) for line in page.split("\n") if "item" in line] == [*range(1, 41), 1]
+
+
+def test_address_is_shown_once_unless_the_link_says_something_else():
+    page = streamed("<https://a.example/_x_> <b@example.org> [https://c.example](https://d.example)", 5)
+    assert page == "https://a.example/_x_ b@example.org https://c.example (https://d.example)\n"
+
+
 def test_image_shows_where_it_leads():
     assert "the plan (docs/plan.png)" in streamed("See ![the plan](docs/plan.png).", 5)
 

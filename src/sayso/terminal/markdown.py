@@ -6,6 +6,7 @@ from functools import cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
@@ -16,6 +17,7 @@ from sayso.records.text import visible
 
 _FENCE = re.compile(r"(\s*(?:(?:[-*+]|\d+[.)]) +)?)(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
+_NUMBER = re.compile(r"[0-9]{1,9}(?=[.)] )")
 _MARKUP = re.compile(r"[\s#=*+>_`~|:.)\\-]+")
 _NARROWEST = 12  # columns that lists and quotes must leave to their text
 _CELL = 5  # columns that a table needs for each of its own, padding included
@@ -53,6 +55,15 @@ def _parser() -> MarkdownIt:
     return parser.disable(["entity", "reference", "image"])  # an image is drawn as a link, which keeps its address
 
 
+def _without_repeats(inline: list[Token]) -> list[Token]:
+    """A link that only spells its own address is drawn as text, and so once."""
+    repeats = set()
+    for place, (start, text, end) in enumerate(zip(inline, inline[1:], inline[2:], strict=False)):
+        if end.type == "link_close" and start.attrs.get("href") in (text.content, f"mailto:{text.content}"):
+            repeats |= {place, place + 2}
+    return [token for place, token in enumerate(inline) if place not in repeats]
+
+
 class _Block(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
         "fence": _Code,
@@ -64,6 +75,8 @@ class _Block(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)  # a link shows where it leads
         self.markup, self.parsed = text, _parser().parse(text)
+        for token in self.parsed:
+            token.children = token.children and _without_repeats(token.children)
 
     def _would_lose_text(self, width: int) -> bool:
         """The parser drops a row's extra cells and all after a deep nesting, and rich what it has no columns for."""
@@ -110,6 +123,7 @@ class MarkdownStream:
         self._lines: list[str] = []  # of the unfinished block
         self._line: list[str] = []  # the pieces of its unfinished line
         self._fence: re.Match[str] | None = None  # the opening of the code block that we are in
+        self._item: tuple[str, int] | None = None  # the last number of the list that we are in: as written, as drawn
 
     def feed(self, text: str) -> None:
         *ends, rest = text.split("\n")
@@ -124,7 +138,7 @@ class MarkdownStream:
         if self._line:
             self.feed("\n")
         self._flush()
-        self._fence = None
+        self._fence = self._item = None
 
     def tail(self) -> RenderableType | None:
         """The end of the unfinished block."""
@@ -141,8 +155,19 @@ class MarkdownStream:
                 self._draw(Text())
             elif len(self._lines) >= _BATCH and _ITEM.match(line):
                 self._flush()
+        if line[:1].strip():
+            line = self._counted(line)
         self._lines.append(line)
         self._fence = _FENCE.match(line)
+
+    def _counted(self, line: str) -> str:
+        """A list whose items all bear one number counts on from block to block."""
+        if not (written := _NUMBER.match(line)):
+            self._item = None
+            return line
+        number = self._item[1] + 1 if self._item and self._item[0] == written[0] else int(written[0])
+        self._item = written[0], number
+        return line if self._lines else f"{number}{line[written.end() :]}"
 
     def _add_code(self, line: str, fence: re.Match[str]) -> None:
         marks = line.strip()
