@@ -1,6 +1,7 @@
 """The commands that look and decide, run in this process on a real ledger."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -155,7 +156,9 @@ def test_audit_filters_and_exports_and_outlives_a_prune(cli, paused):
     assert [event["kind"] for event in exported] == ["pending", "approved", "running", "succeeded"]
     assert [event["kind"] for event in cli("audit", id[:6], "--limit", "1", "--json").json] == ["succeeded"]
     assert cli("audit", "--since", "2999-01-01", "--json").json == cli("audit", "--tool", "x*", "--json").json == []
-    assert "to=ACME" in cli("audit").out
+    cli("prune", "--older-than", "99999999d")
+    assert "to=ACME" in (audit := cli("audit").out)
+    assert len(re.findall(r"before: \d{4}-\d\d-\d\d ", audit)) == 3
 
 
 def test_trust_lets_a_workspace_loosen_and_refuses_a_wrong_file(cli):

@@ -22,7 +22,9 @@ def request_row(request: Request, now: float) -> tuple[str, ...]:
 
 
 def event_row(event: Event) -> tuple[str, ...]:
-    detail = event.detail
+    detail = dict(event.detail)
+    if event.kind == "prune":
+        detail["before"] = moment(max(detail["before"] or 0, 0))  # an age may reach back past any date
     notes = [gist(detail["arguments"], 48)] if isinstance(detail.get("arguments"), dict) else []
     unsaid = _BOOKKEEPING if notes else (*_BOOKKEEPING, "rules")  # the rules once, beside the arguments
     for name, value in detail.items():
