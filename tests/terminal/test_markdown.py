@@ -91,6 +91,10 @@ def test_list_numbered_one_throughout_counts_on(gap):
     assert [int(line.split()[0]) for line in page.split("\n") if "item" in line] == [*range(1, 41), 1]
 
 
+def test_item_that_counts_on_to_ten_keeps_what_is_nested_in_it():
+    assert streamed("1. a\n\n" * 9 + "1. ten\n   - sub\n", 5) == streamed("1. a\n\n" * 9 + "10. ten\n    - sub\n", 5)
+
+
 def test_address_is_shown_once_unless_the_link_says_something_else():
     page = streamed("<https://a.example/_x_> <b@example.org> [https://c.example](https://d.example)", 5)
     assert page == "https://a.example/_x_ b@example.org https://c.example (https://d.example)\n"
@@ -123,7 +127,7 @@ def test_long_code_block_is_drawn_as_it_arrives_and_joins_up():
 @pytest.mark.parametrize("piece", ["word ", "- item\n", "A paragraph.\n\n", "| a | b |\n"])
 def test_work_for_each_piece_does_not_grow_with_the_answer(piece, monkeypatch):
     parsed = []
-    monkeypatch.setattr(markdown, "_Block", parsed.append)
+    monkeypatch.setattr(markdown, "_Block", lambda text, start=0: parsed.append(text))
     stream = MarkdownStream(lambda block: None)
     for _ in range(3000):
         stream.feed(piece)

@@ -17,7 +17,6 @@ from sayso.records.text import visible
 
 _FENCE = re.compile(r"(\s*(?:(?:[-*+]|\d+[.)]) +)?)(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
-_NUMBER = re.compile(r"[0-9]{1,9}(?=[.)] )")
 _MARKUP = re.compile(r"[\s#=*+>_`~|:.)\\-]+")
 _NARROWEST = 12  # columns that lists and quotes must leave to their text
 _CELL = 5  # columns that a table needs for each of its own, padding included
@@ -72,9 +71,12 @@ class _Block(Markdown):
         "table_open": _Table,
     }
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, start: int = 0) -> None:
+        """`start` renumbers the list that it opens with."""
         super().__init__("", hyperlinks=False)  # a link shows where it leads
         self.markup, self.parsed = text, _parser().parse(text)
+        if start and self.parsed and self.parsed[0].type == "ordered_list_open":
+            self.parsed[0].attrs["start"] = start
         for token in self.parsed:
             token.children = token.children and _without_repeats(token.children)
 
@@ -123,7 +125,8 @@ class MarkdownStream:
         self._lines: list[str] = []  # of the unfinished block
         self._line: list[str] = []  # the pieces of its unfinished line
         self._fence: re.Match[str] | None = None  # the opening of the code block that we are in
-        self._item: tuple[str, int] | None = None  # the last number of the list that we are in: as written, as drawn
+        self._ones = 0  # items so far of a list that is numbered 1 throughout, which counts on from block to block
+        self._start = 0  # that count at the unfinished block's first line
 
     def feed(self, text: str) -> None:
         *ends, rest = text.split("\n")
@@ -138,7 +141,7 @@ class MarkdownStream:
         if self._line:
             self.feed("\n")
         self._flush()
-        self._fence = self._item = None
+        self._fence, self._ones = None, 0
 
     def tail(self) -> RenderableType | None:
         """The end of the unfinished block."""
@@ -156,18 +159,11 @@ class MarkdownStream:
             elif len(self._lines) >= _BATCH and _ITEM.match(line):
                 self._flush()
         if line[:1].strip():
-            line = self._counted(line)
+            self._ones = self._ones + 1 if line.startswith(("1. ", "1) ")) else 0
+        if not self._lines:
+            self._start = self._ones
         self._lines.append(line)
         self._fence = _FENCE.match(line)
-
-    def _counted(self, line: str) -> str:
-        """A list whose items all bear one number counts on from block to block."""
-        if not (written := _NUMBER.match(line)):
-            self._item = None
-            return line
-        number = self._item[1] + 1 if self._item and self._item[0] == written[0] else int(written[0])
-        self._item = written[0], number
-        return line if self._lines else f"{number}{line[written.end() :]}"
 
     def _add_code(self, line: str, fence: re.Match[str]) -> None:
         marks = line.strip()
@@ -181,4 +177,4 @@ class MarkdownStream:
     def _flush(self) -> None:
         text, self._lines = "\n".join(self._lines), []
         if text.strip():
-            self._draw(_Block(text + "\n"))
+            self._draw(_Block(text + "\n", self._start))
