@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workspace.desk import lines
+from tests.workspace.desk import Desk, lines
 
 pytestmark = pytest.mark.usefixtures("sandboxed")
 
@@ -108,3 +108,27 @@ def test_removing_the_references_by_hand_loses_their_commits(desk, storage):
     desk.shell(storage)
     shown = lines(desk.command("rm -f .git/refs/heads/main .git/packed-refs .git/reftable/*.ref"))
     assert ("deleted", "git: branch main", True) in shown
+
+
+def lost_in(request):
+    return [(change.path, change.note) for change in request.review.preview.changes if change.lost]
+
+
+def test_a_move_is_no_loss_though_the_reflog_had_expired_but_a_new_branch_of_that_name_is(desk, storage):
+    desk.shell("git branch side $(git commit-tree -m side HEAD^{tree}); git reflog expire --expire=all --all")
+    assert lines(desk.command("git branch -f side main")) == [("changed", "git: branch side", False)]
+    assert ("changed", "git: branch side", True) in lines(desk.command("git branch -qD side; git branch side"))
+
+
+def test_a_dropped_stash_is_named_whatever_the_users_settings_and_folders(desk, storage, tmp_path, monkeypatch):
+    desk.shell("git stash -qm kept; git config --global i18n.logOutputEncoding UTF-16")
+    monkeypatch.setenv("SAYSO_HOME", str(tmp_path / 'ho:"me'))
+    with Desk(desk.root) as other:
+        request = other.command("git commit -q --allow-empty -m next; git stash drop")
+    assert lost_in(request) == [("git: stash", "On main: kept")]
+
+
+def test_stashes_are_lost_even_if_the_top_one_is_damaged(desk, storage):
+    desk.shell("git stash -q; echo 3 > src/clean.py; git stash -q")
+    desk.shell("rm .git/objects/$(git rev-parse stash | sed 's|..|&/|')")
+    assert "git: stash" in dict(lost_in(desk.command("git update-ref -d refs/stash")))

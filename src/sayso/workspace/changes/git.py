@@ -24,8 +24,8 @@ def ask(
     environment = os.environ | {"PATH": path_outside(root), "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
     if index:
         environment["GIT_INDEX_FILE"] = index
-    if objects:
-        environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = objects
+    if objects:  # quoted, or a colon would split it
+        environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = '"' + re.sub(r'["\\]', r"\\\g<0>", objects) + '"'
     command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]
     try:
         done = subprocess.run(command, cwd=root, env=environment, input=input, capture_output=True, timeout=60)

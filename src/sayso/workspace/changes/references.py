@@ -11,6 +11,7 @@ from sayso.workspace.changes.tree import Entry, Tree, fate_of, is_file
 
 STASH = "refs/stash"
 _PACKED = ".git/packed-refs"
+_LOOSE = re.compile(r"\.git/(HEAD$|refs/(?!heads$))")  # beside a reftable, refs/heads is a file that wards off old gits
 
 Move = tuple[bytes, bytes]  # before and after; empty for none
 
@@ -39,15 +40,26 @@ class References:
             old, new = self.moves.get(name, (b"", b""))  # a migration leaves one format for the other
             self.moves[name] = was.get(name, old), now.get(name, new)
         self.moves = {name: (old, new) for name, (old, new) in self.moves.items() if old != new}
-        old_logs, new_logs = (side.logs({*self.moves, STASH}) for side in (before, after))
-        for name in {name for name, _ in old_logs.items() ^ new_logs.items()} - self.logs.keys():
-            self.logs[name] = old_logs.get(name, b""), new_logs.get(name, b"")
+        staying = [name for name in self.moves if name in now and name.startswith(("refs/heads/", "refs/remotes/"))]
+        old_logs, new_logs = (side.logs(staying) | _stashes(side) for side in (before, after))
+        for name in {name for name, _ in old_logs.items() ^ new_logs.items()}:
+            old, new = self.logs.get(name, (b"", b""))
+            old, new = old_logs.get(name, old), new_logs.get(name, new)
+            if name in was and name.startswith("refs/heads/") and not old:  # its earlier rows have expired
+                new = after.with_origin(name, new)
+            self.logs[name] = old, new
+
+
+def _stashes(tables: reftable.Tables) -> dict[str, bytes]:
+    """Asked apart, since one broken branch fails a whole question. If this fails, the top stash stands for all."""
+    top = tables.targets.get(STASH)
+    return tables.logs([STASH]) or ({STASH: b"- %b\tstashes that git cannot list\n" % top} if top else {})
 
 
 def _in_files(store: Store, root: str, changed: dict[str, Entry]) -> dict[str, Move]:
     """Each is a file of its own, or else a line of packed-refs."""
     tree = Tree(root)
-    loose = {path: e for path, e in changed.items() if re.match(r"\.git/(HEAD$|refs/)", path) and is_file(e)}
+    loose = {path: e for path, e in changed.items() if _LOOSE.match(path) and is_file(e)}
     if packed := changed.get(_PACKED):
         was, now = (_unpacked(store.contents(node)) for node in (packed.before, packed.after))
     else:

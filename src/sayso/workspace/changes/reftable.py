@@ -15,7 +15,8 @@ from sayso.workspace.changes.tree import Entry
 FOLDER = ".git/reftable/"
 _CONFIG = b"[core]\nrepositoryFormatVersion = 1\n[extensions]\nrefStorage = reftable\nobjectFormat = %b"
 _TARGETS = ("for-each-ref", "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)")
-_LOG = ("log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%gD %H %gD%x09%gs", "--stdin")
+_LOG = ("log", "--walk-reflogs", "--no-show-signature", "--encoding=UTF-8", "--format=%gD %H%x09%gs", "--stdin")
+_LOGS_AT_ONCE = 500  # git's time grows with the square of this
 
 
 class Tables:
@@ -31,12 +32,19 @@ class Tables:
             self.targets["HEAD"] = commit
 
     def logs(self, names: Collection[str]) -> dict[str, bytes]:
-        asked = [name for name in names if name in self.targets and not name.startswith(("HEAD", "refs/tags/"))]
-        answer = self._ask(*_LOG, input=os.fsencode("\n".join([*asked, ""]))) if asked else b""
+        """With a placeholder for each row's old commit, which git does not print."""
+        asked = [name for name in names if name in self.targets]
         rows = defaultdict(list)
-        for row in reversed(answer.split(b"\n")[:-1]):
-            rows[os.fsdecode(row.partition(b"@{")[0])].append(row)
-        return {name: b"\n".join(log) for name, log in rows.items()}
+        for start in range(0, len(asked), _LOGS_AT_ONCE):
+            answer = self._ask(*_LOG, input=os.fsencode("\n".join([*asked[start : start + _LOGS_AT_ONCE], ""])))
+            for name, row in reversed(re.findall(rb"^(\S+)@\{\d+\} (.*)$", answer, re.MULTILINE)):
+                rows[os.fsdecode(name)].append(b"- %b\n" % row)
+        return {name: b"".join(log) for name, log in rows.items()}
+
+    def with_origin(self, name: str, log: bytes) -> bytes:
+        """A log with the commit that its first row came from."""
+        rows = log.count(b"\n")
+        return self._ask("rev-parse", "--verify", f"{name}@{{{rows}}}").strip() + log
 
     def _ask(self, *arguments: str, input: bytes = b"") -> bytes:
         return git.ask(self._root, f"--git-dir={self._git_dir}", *arguments, input=input, objects=self._objects) or b""

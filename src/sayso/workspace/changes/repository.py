@@ -17,6 +17,7 @@ from sayso.workspace.changes.tree import Entry, fate_of, is_file
 from sayso.workspace.words import named, shown
 
 _ORPHANS = "commits on no other branch or tag"
+_LOG_ROW = re.compile(r"^\S+ (\w+)[^\t\n]*\t?(.*)", re.MULTILINE)
 _BOOKKEEPING = re.compile(r"\.git/(objects/|refs/|(index|HEAD|packed-refs|AUTO_MERGE|[A-Z_]+_(HEAD|EDITMSG))$)")
 
 
@@ -80,11 +81,9 @@ class RepositoryAccount:
 
 
 def _logged(log: bytes, other: bytes) -> list[tuple[str, str]]:
-    """The commits and messages in one reflog that another lacks. A row's first word is ignored: git rewrites it."""
-    rows, others = (
-        [row.partition(" ")[2] for row in text.decode(errors="replace").splitlines()] for text in (log, other)
-    )
-    return [(row.partition(" ")[0], row.partition("\t")[2]) for row in (Counter(rows) - Counter(others)).elements()]
+    """The commits and messages in one reflog that another lacks."""
+    rows, others = (Counter(_LOG_ROW.findall(text.decode(errors="replace"))) for text in (log, other))
+    return list((rows - others).elements())
 
 
 def _grows(entry: Entry) -> bool:
