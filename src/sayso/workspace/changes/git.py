@@ -47,6 +47,13 @@ def new_objects(store: Store, entries: Mapping[str, Entry]) -> Iterator[str]:
         yield folder
 
 
+def targets(root: str, *options: str, objects: str | None = None) -> dict[str, bytes]:
+    """Where each reference points: an id, or `ref: ` and another's name. `options` are git's own."""
+    shape = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
+    rows = ask(root, *options, "for-each-ref", shape, objects=objects) or b""
+    return {os.fsdecode(name): target for name, target in re.findall(rb"^(\S+) (.+)$", rows, re.MULTILINE)}
+
+
 def staged(store: Store, root: str, index: Node | None) -> set[bytes] | None:
     """A saved index's entries, without the file times that git keeps there for speed. None if it cannot be read."""
     if index is None:

@@ -62,9 +62,7 @@ def orphaned(store: Store, root: str, references: References, entries: Mapping[s
     }
     if not (tips := git.ids_in(root, b"", left.values())):
         return set()
-    rows = git.ask(root, "for-each-ref", "--format=%(objectname) %(refname) %(symref)") or b""
-    targets = {os.fsdecode(name): id for id, name in re.findall(rb"^(\w+) (\S+) $", rows, re.MULTILINE)}
-    targets |= {name: new for name, (_, new) in moves.items()}
+    targets = git.targets(root) | {name: new for name, (_, new) in moves.items()}
     kept = [b"^" + id for name, id in targets.items() if _LASTING.match(name) and id.isalnum()]
     with git.new_objects(store, entries) as objects:
         question = b"\n".join([*tips.values(), *kept, b""])

@@ -14,7 +14,6 @@ from sayso.workspace.changes.tree import Entry
 
 FOLDER = ".git/reftable/"
 _CONFIG = b"[core]\nrepositoryFormatVersion = 1\n[extensions]\nrefStorage = reftable\nobjectFormat = %b"
-_TARGETS = ("for-each-ref", "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)")
 _LOG = ("log", "--walk-reflogs", "--no-show-signature", "--encoding=UTF-8", "--format=%gD %H%x09%gs", "--stdin")
 _LOGS_AT_ONCE = 500  # git's time grows with the square of this
 
@@ -23,9 +22,8 @@ class Tables:
     """Answers in the shape of the files that git would otherwise keep."""
 
     def __init__(self, root: str, git_dir: Path, objects: str) -> None:
-        self._root, self._git_dir, self._objects = root, git_dir, objects
-        rows = self._ask(*_TARGETS)
-        self.targets = {os.fsdecode(name): target for name, target in re.findall(rb"^(\S+) (.+)$", rows, re.MULTILINE)}
+        self._root, self._where, self._objects = root, f"--git-dir={git_dir}", objects
+        self.targets = git.targets(root, self._where, objects=objects)
         if branch := self._ask("symbolic-ref", "HEAD").strip():
             self.targets["HEAD"] = b"ref: " + branch
         elif commit := self._ask("rev-parse", "--verify", "HEAD").strip():
@@ -47,7 +45,7 @@ class Tables:
         return self._ask("rev-parse", "--verify", f"{name}@{{{rows}}}").strip() + log
 
     def _ask(self, *arguments: str, input: bytes = b"") -> bytes:
-        return git.ask(self._root, f"--git-dir={self._git_dir}", *arguments, input=input, objects=self._objects) or b""
+        return git.ask(self._root, self._where, *arguments, input=input, objects=self._objects) or b""
 
 
 @contextmanager
