@@ -94,6 +94,8 @@ def test_an_overwritten_branch_is_lost_exactly_when_its_reflog_goes_too(desk, st
     desk.approve(request)
     is_logged = commit in desk.shell("git reflog --format=%H side")
     assert ("changed", "git: branch side", not is_logged) in lines(request)
+    keeps_the_reflog = (desk.root / ".git/reftable").exists()
+    assert [path for path, _ in lost_in(request)] == ([] if keeps_the_reflog else ["git: branch side"])
 
 
 def test_a_commit_is_shown_by_its_message_and_can_be_undone(desk, storage):
